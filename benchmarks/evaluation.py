@@ -19,7 +19,7 @@ import nmfspark
 from benchmarks.harness import DATA, ROOT, faster, show, timed
 from nmfspark.evaluation.names import CLASSIFIERS
 from nmfspark.methods import N2MFN2, PCA
-from nmfspark.spark.session import spark_session
+from nmfspark.spark.runtime.session import spark_session
 
 METHODS, KS = ("n2mfn2", "nmf", "pca", "ig-mdsr-rnmf"), (5, 10, 20)
 

@@ -27,7 +27,7 @@ from benchmarks.harness import (
 from nmfspark import Reducer
 from nmfspark.blocks.partitions import cores, in_threads
 from nmfspark.methods import N2MFN2
-from nmfspark.spark.settings import overridden
+from nmfspark.spark.runtime.settings import overridden
 
 warnings.simplefilter("ignore", ConvergenceWarning)
 

@@ -104,7 +104,7 @@ def with_room(section: Callable[[Any], None]) -> None:
 
 
 def _in_session(section: Callable[[Any], None]) -> None:
-    from nmfspark.spark.session import spark_session
+    from nmfspark.spark.runtime.session import spark_session
 
     with spark_session("nmfspark benchmarks", settings={"spark.driver.memory": "4g"}) as spark:
         section(spark)

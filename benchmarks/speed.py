@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info
 from benchmarks import fitting, jobs, shapes
 from benchmarks.harness import features_of, generated
 from nmfspark import Reducer
-from nmfspark.spark.session import spark_session
+from nmfspark.spark.runtime.session import spark_session
 
 HEADLINE = [
     fitting.growth,

@@ -14,7 +14,7 @@ from nmfspark import Reducer
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.passes import Blocks
 from nmfspark.numerics.network import Network, Wiring
-from nmfspark.spark.session import spark_session
+from nmfspark.spark.runtime.session import spark_session
 
 _K = 13
 _TARGET = 2.0  # times faster

@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
-from nmfspark.spark.scan import plan_scan
-from nmfspark.spark.session import spark_session
-from nmfspark.spark.settings import overridden
+from nmfspark.spark.runtime.session import spark_session
+from nmfspark.spark.runtime.settings import overridden
+from nmfspark.spark.scan.plan import plan_scan
 
 ROWS_BY_WIDTH = {100: 500_000, 500: 100_000, 5_000: 20_000}
 TARGETS = {500: 1.5, 5_000: 5.0}  # for the ordinary path

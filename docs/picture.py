@@ -6,7 +6,7 @@ import sys
 from PIL import Image
 
 from nmfspark import report
-from nmfspark.spark.session import spark_session
+from nmfspark.spark.runtime.session import spark_session
 
 if __name__ == "__main__":
     store, target = sys.argv[1:]

@@ -19,7 +19,7 @@ settings.load_profile("repeatable")
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    from nmfspark.spark.session import spark_session
+    from nmfspark.spark.runtime.session import spark_session
 
     chosen = {
         "spark.master": "local[2]",

@@ -26,7 +26,7 @@ def with_ids(values, first=0):
 
 
 def as_frame(spark, table, partitions=2):
-    from nmfspark.spark.frames import to_frame
+    from nmfspark.spark.runtime.frames import to_frame
 
     return to_frame(spark, pa.Table.from_pandas(table, preserve_index=False)).repartition(
         partitions

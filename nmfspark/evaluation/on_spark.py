@@ -26,11 +26,12 @@ from nmfspark.errors import InputError
 from nmfspark.evaluation.comparison import Task
 from nmfspark.evaluation.scores import Score
 from nmfspark.evaluation.splits import ScoredRows, as_rows, quotas
-from nmfspark.spark.held import Held, Piece, hold, pieces_of
-from nmfspark.spark.merging import own_cores
-from nmfspark.spark.packing import PackedPartitions
-from nmfspark.spark.settings import overridden
-from nmfspark.spark.shelves import Batches, Staging
+from nmfspark.spark.engine.held import Held, Piece, hold, pieces_of
+from nmfspark.spark.engine.packing import PackedPartitions
+from nmfspark.spark.engine.shelves import Staging
+from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.settings import overridden
+from nmfspark.spark.runtime.worker import own_cores
 
 MOST_CLASSES = 100
 

@@ -2,38 +2,32 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import field, make_dataclass, replace
+from dataclasses import field, make_dataclass
 from functools import cache
-from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from nmfspark.blocks.inputs import Input, sequence_sizes
-from nmfspark.blocks.layout import Layout, Rows
+from nmfspark.blocks.layout import Rows
 from nmfspark.blocks.matrix import Array
 from nmfspark.blocks.partitions import in_threads
-from nmfspark.blocks.survey import check_types, locate, resolve, survey, vocabularies_of
+from nmfspark.blocks.survey import check_types, locate
 from nmfspark.blocks.table import Table
 from nmfspark.errors import InputError
+from nmfspark.methods import in_memory
 from nmfspark.methods.base import Method
 from nmfspark.methods.fitting import FitSettings, fit_model
 from nmfspark.methods.model import Model, factor_names
 from nmfspark.methods.options import options_of
 from nmfspark.methods.registry import METHODS, method_class
 
-_CHUNK_CELLS = 1 << 19
-_SPARSE_CHUNK_ROWS = 50_000
-_LABEL = "__label__"
 _SHARED_PARAMETERS = {
     "n_components": (None, options_of(FitSettings)["k"].help),
     "scale": ("standard", options_of(FitSettings)["scale"].help),
@@ -58,18 +52,22 @@ class Estimator(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Estimator:
         options = {name: getattr(self, name) for name in options_of(self.method)}
         settings = FitSettings(self.method(**options), self.n_components, self.scale, self._seed())
-        data = _as_batch(X) if isinstance(X, pd.DataFrame) else _as_matrix(X)
-        layout, labels = self._survey(data), None
+        data = in_memory.as_batch(X) if isinstance(X, pd.DataFrame) else in_memory.as_matrix(X)
+        layout, labels = in_memory.layout_of(data, self.categorical), None
         if self.method.supervised or (self.method.uses_labels and y is not None):
-            layout, labels = self._with_label(layout, X, y)
+            if y is None:
+                name = type(self).__name__
+                raise InputError(f"{name} requires y to be passed, but the target y is None.")
+            check_consistent_length(X, y := column_or_1d(y, warn=True))
+            layout, labels = in_memory.with_label(layout, y)
         settings.factors_for(layout)
 
         packer = settings.packer_for(layout)
 
         def packed(rows: slice) -> Any:
-            return packer(_read(data, layout, rows, labels))
+            return packer(in_memory.read(data, layout, rows, labels))
 
-        table = Table.in_memory(layout, in_threads(packed, _chunks(data, layout)))
+        table = Table.in_memory(layout, in_threads(packed, in_memory.chunks(data, layout)))
         model, training = fit_model(table, settings)
         self._adopt(model, named=_has_names(X))
         self.history_ = pd.DataFrame(training.metrics)
@@ -142,43 +140,6 @@ class Estimator(TransformerMixin, BaseEstimator):
             return check_random_state(self.random_state).randint(2**31)
         return self.random_state
 
-    def _survey(self, data: Any) -> Layout:
-        categorical = [self.categorical] if isinstance(self.categorical, str) else self.categorical
-        categorical = [] if categorical is None else [str(name) for name in categorical]
-        if not isinstance(data, pa.RecordBatch):
-            if categorical:
-                raise InputError("categorical names columns, so X must be a pandas DataFrame.")
-            return Layout(tuple(Input(f"x{index}") for index in range(data.shape[1])))
-        names = data.schema.names
-        resolve(names, names)  # refuses repeated names
-        categorical = resolve(categorical, names)
-        return survey(
-            data.schema,
-            names,
-            {*categorical, *(f.name for f in data.schema if pa.types.is_dictionary(f.type))},
-            None,
-            find_vocabularies=lambda worded: vocabularies_of([data.select(worded)]),
-            find_elements=lambda name: (int(sequence_sizes(data.column(name)).max(initial=0)), ()),
-        )
-
-    def _with_label(self, layout: Layout, X: Any, y: Any) -> tuple[Layout, Array]:
-        if y is None:
-            name = type(self).__name__
-            raise InputError(f"{name} requires y to be passed, but the target y is None.")
-        y = column_or_1d(y, warn=True)
-        check_consistent_length(X, y)
-        batch = pa.record_batch([pa.array(y, from_pandas=True)], [_LABEL])
-        label = survey(
-            batch.schema,
-            [],
-            (),
-            _LABEL,
-            find_vocabularies=lambda _: vocabularies_of([batch]),
-            find_elements=lambda _: (0, ()),
-        ).label
-        assert label is not None
-        return Layout(layout.inputs, label), label.codes(batch.column(0))
-
     def _by_chunk(self, X: Any, function: Callable[[Rows], Any]) -> list[Array]:
         check_is_fitted(self)
         layout = self.model_.layout
@@ -189,16 +150,17 @@ class Estimator(TransformerMixin, BaseEstimator):
         ):
             names = list(map(str, X.columns))
             found = X.set_axis(names, axis=1)[locate(layout, names)]
-            data = _as_batch(found.set_axis(layout.columns, axis=1))
+            data = in_memory.as_batch(found.set_axis(layout.columns, axis=1))
             check_types(layout, data.schema)
         else:
-            data = _as_matrix(X)
+            data = in_memory.as_matrix(X)
             if data.shape[1] != layout.width:
                 raise InputError(
                     f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
                     f"{layout.width} features as input."
                 )
-        return in_threads(lambda rows: function(_read(data, layout, rows)), _chunks(data, layout))
+        chunks = in_memory.chunks(data, layout)
+        return in_threads(lambda rows: function(in_memory.read(data, layout, rows)), chunks)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -242,60 +204,3 @@ def _has_names(X: Any) -> bool:
 
 def _is_float32(X: Any) -> bool:
     return getattr(X, "dtype", None) == np.float32
-
-
-def _as_batch(frame: pd.DataFrame) -> pa.RecordBatch:
-    if not len(frame):
-        raise InputError("X has 0 rows.")
-    columns = []
-    for name, column in frame.items():
-        try:
-            array = pa.array(_without_pandas_types(column), from_pandas=True)
-        except (pa.ArrowException, OverflowError) as error:
-            raise InputError(
-                f"Column {name!r} cannot be read ({error}). Cast it to numbers or to text."
-            ) from None
-        columns.append(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
-    return pa.record_batch(columns, [str(name) for name in frame.columns])
-
-
-def _without_pandas_types(column: pd.Series) -> pd.Series:
-    if isinstance(column.dtype, pd.SparseDtype):
-        return pd.Series(column.to_numpy())
-    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
-    if isinstance(values.dtype, pd.IntervalDtype | pd.PeriodDtype):  # such as the bins of pd.cut
-        return column.astype("category").cat.rename_categories(str)
-    return column
-
-
-def _as_matrix(X: Any) -> Any:
-    # Infinity is found later, where it can be counted by column. The keyword was renamed in 1.6.
-    keyword = next(name for name in signature(check_array).parameters if name.endswith("_finite"))
-    matrix = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], **{keyword: False})
-    if not sparse.issparse(matrix):
-        return matrix
-    matrix = sparse.csr_array(matrix)
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return matrix
-
-
-def _chunks(data: Any, layout: Layout) -> list[slice]:
-    if isinstance(data, pa.RecordBatch):
-        count, cells_per_row = data.num_rows, min(layout.cells_per_row(data), layout.width)
-    else:
-        count = data.shape[0]
-        cells_per_row = max(data.size // count, 1)  # a sparse matrix's size is its stored cells
-    step = max(_CHUNK_CELLS // cells_per_row, min(256, 16 * _CHUNK_CELLS // cells_per_row))
-    if cells_per_row < layout.width:
-        step = min(4 * step, _SPARSE_CHUNK_ROWS)
-    return [slice(start, start + step) for start in range(0, count, step)]
-
-
-def _read(data: Any, layout: Layout, rows: slice, labels: Array | None = None) -> Rows:
-    if isinstance(data, pa.RecordBatch):
-        read = layout.read(data[rows])
-    else:
-        read = layout.checked(data[rows, :].astype(np.float64, copy=False), Counter())
-    return read if labels is None else replace(read, labels=labels[rows])

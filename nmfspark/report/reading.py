@@ -15,9 +15,9 @@ from pyspark.sql.types import NumericType
 from nmfspark.errors import InputError, unknown
 from nmfspark.methods.model import Model
 from nmfspark.report.data import EvaluationData, RowSample, RunData, WorstRow
-from nmfspark.spark.frames import to_table
+from nmfspark.spark.engine.scoring import ROW_ID
 from nmfspark.spark.locations import quote
-from nmfspark.spark.scoring import ROW_ID
+from nmfspark.spark.runtime.frames import to_table
 from nmfspark.store.delta import is_in
 from nmfspark.store.misfits import largest_misfits
 from nmfspark.store.schemas import EvaluationRow, MetricRow, RunRow, ScoringRow, as_table

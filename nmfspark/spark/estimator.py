@@ -12,11 +12,11 @@ from nmfspark.errors import InputError
 from nmfspark.methods.fitting import FitSettings, fit_model
 from nmfspark.methods.registry import make_method
 from nmfspark.progress import log_epoch
+from nmfspark.spark.engine.packing import layout_of, packed_table
+from nmfspark.spark.engine.shelves import staging_in
 from nmfspark.spark.model import ReducerModel
-from nmfspark.spark.packing import layout_of, packed_table
 from nmfspark.spark.params import ReducerParams
 from nmfspark.spark.persistence import Writer
-from nmfspark.spark.shelves import staging_in
 
 
 class Reducer(Estimator[ReducerModel], ReducerParams, DefaultParamsReadable["Reducer"], MLWritable):

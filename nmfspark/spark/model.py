@@ -22,11 +22,11 @@ from nmfspark.methods.base import Training
 from nmfspark.methods.model import Model
 from nmfspark.methods.overview import as_html, factor_lines
 from nmfspark.spark.columns import refuse_clashes
-from nmfspark.spark.merging import own_cores
-from nmfspark.spark.packing import row_reader
+from nmfspark.spark.engine.packing import row_reader
 from nmfspark.spark.params import ReducerParams
 from nmfspark.spark.persistence import ModelReader, ModelWriter
-from nmfspark.spark.scan import map_rows
+from nmfspark.spark.runtime.worker import own_cores
+from nmfspark.spark.scan.plan import map_rows
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,7 @@ from typing import Any
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter
 
 from nmfspark.methods.records import from_records, to_records
-from nmfspark.spark.frames import to_frame, to_table
+from nmfspark.spark.runtime.frames import to_frame, to_table
 
 
 class Writer(DefaultParamsWriter):

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from nmfspark.spark.frames import to_table
 from nmfspark.spark.locations import quote
+from nmfspark.spark.runtime.frames import to_table
 from nmfspark.store.delta import DeltaTable
 from nmfspark.store.schemas import ScoringRow
 

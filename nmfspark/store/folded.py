@@ -19,9 +19,10 @@ from nmfspark.blocks.matrix import dense
 from nmfspark.blocks.packed import Packed
 from nmfspark.errors import InputError
 from nmfspark.methods.model import Model
-from nmfspark.spark.held import Held, pieces_of
-from nmfspark.spark.scoring import carried_or_numbered
-from nmfspark.spark.shelves import BLOCKS_PER_FILE, ROW_SCHEMA, Batches, Staging
+from nmfspark.spark.engine.held import Held, pieces_of
+from nmfspark.spark.engine.scoring import carried_or_numbered
+from nmfspark.spark.engine.shelves import BLOCKS_PER_FILE, ROW_SCHEMA, Staging
+from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.store.delta import is_in
 from nmfspark.store.schemas import RunRow, now
 from nmfspark.store.tables import Tables

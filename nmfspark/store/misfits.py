@@ -14,10 +14,10 @@ from nmfspark.blocks.codec import arrays_to_bytes
 from nmfspark.blocks.matrix import Array, dense, row_energy
 from nmfspark.blocks.packed import Packed
 from nmfspark.methods.model import Model
-from nmfspark.spark.held import BLOCK_SETTINGS, pieces_of
-from nmfspark.spark.scoring import carried_or_numbered
-from nmfspark.spark.settings import overridden
-from nmfspark.spark.shelves import Batches
+from nmfspark.spark.engine.held import BLOCK_SETTINGS, pieces_of
+from nmfspark.spark.engine.scoring import carried_or_numbered
+from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.settings import overridden
 from nmfspark.store.folded import folded_blocks
 from nmfspark.store.schemas import RunRow
 from nmfspark.store.tables import Tables

@@ -11,8 +11,8 @@ from pyspark.sql import functions as F
 
 from nmfspark.errors import InputError
 from nmfspark.methods.model import factor_names
-from nmfspark.spark.frames import to_table
 from nmfspark.spark.locations import Location, quote
+from nmfspark.spark.runtime.frames import to_table
 from nmfspark.store.delta import DeltaTable, files_under
 from nmfspark.store.schemas import TABLES, ScoringRow
 from nmfspark.store.tables import Tables

@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 
 from nmfspark.errors import InputError
-from nmfspark.spark.settings import overridden
+from nmfspark.spark.runtime.settings import overridden
 from nmfspark.store.checkpoints import maybe_running
 from nmfspark.store.delta import is_in
 from nmfspark.store.folded import drop_folded, lately_staged

@@ -16,10 +16,10 @@ from nmfspark.methods.base import Metric
 from nmfspark.methods.model import Model
 from nmfspark.methods.rank import RANK_ERROR
 from nmfspark.methods.records import to_records
-from nmfspark.spark.frames import to_frame
-from nmfspark.spark.held import Held
-from nmfspark.spark.scoring import Scores
-from nmfspark.spark.settings import overridden
+from nmfspark.spark.engine.held import Held
+from nmfspark.spark.engine.scoring import Scores
+from nmfspark.spark.runtime.frames import to_frame
+from nmfspark.spark.runtime.settings import overridden
 from nmfspark.store.checkpoints import has_results, maybe_running
 from nmfspark.store.delta import is_in
 from nmfspark.store.folded import drop_folded, write_folded

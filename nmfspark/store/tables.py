@@ -13,8 +13,8 @@ from pyspark.sql import DataFrame, SparkSession
 from nmfspark.errors import InputError, unknown
 from nmfspark.methods.model import Model
 from nmfspark.methods.records import SCHEMA, from_records, require_known_format
-from nmfspark.spark.frames import to_frame, to_table
 from nmfspark.spark.locations import Location
+from nmfspark.spark.runtime.frames import to_frame, to_table
 from nmfspark.store.delta import DeltaTable, files_under, is_in
 from nmfspark.store.schemas import (
     TABLES,

@@ -23,11 +23,11 @@ from nmfspark.evaluation.significance import PAIRED_TEST, THESIS_TEST
 from nmfspark.evaluation.splits import FEWEST_ROWS
 from nmfspark.methods.fitting import FitSettings
 from nmfspark.methods.rank import AUTO, RANK_ERROR, best_k, error_curve
-from nmfspark.spark.held import Held
-from nmfspark.spark.ids import require_unique
-from nmfspark.spark.packing import packed_table
-from nmfspark.spark.scoring import key_fields
-from nmfspark.spark.sources import Source
+from nmfspark.spark.engine.held import Held
+from nmfspark.spark.engine.ids import require_unique
+from nmfspark.spark.engine.packing import packed_table
+from nmfspark.spark.engine.scoring import key_fields
+from nmfspark.spark.sources.source import Source
 from nmfspark.store.checkpoints import Attempt, attempts, begin
 from nmfspark.store.delta import is_in
 from nmfspark.store.folded import staging_in_store

@@ -15,8 +15,8 @@ from nmfspark.blocks.inputs import Kind
 from nmfspark.blocks.layout import Layout
 from nmfspark.blocks.survey import kind_of, resolve
 from nmfspark.errors import InputError, listing
-from nmfspark.spark.arrow_types import arrow_field
-from nmfspark.spark.packing import layout_of
+from nmfspark.spark.engine.packing import layout_of
+from nmfspark.spark.runtime.arrow_types import arrow_field
 from nmfspark.workflows.settings import FeatureSettings
 
 log = logging.getLogger(__name__)
@@ -108,11 +108,7 @@ def layout_for(
 
 def _kind(field: StructField) -> Kind | None:
     try:
-        return (
-            None
-            if isinstance(field.dataType, NullType)
-            else kind_of(arrow_field(field, "UTC").type)
-        )
+        return None if isinstance(field.dataType, NullType) else kind_of(arrow_field(field).type)
     except InputError:  # Arrow has no such type
         return None
 

@@ -14,8 +14,8 @@ from pyspark.sql import DataFrame, SparkSession
 from nmfspark.errors import InputError
 from nmfspark.progress import showing_log
 from nmfspark.spark.columns import from_long
-from nmfspark.spark.session import require_delta, spark_session
-from nmfspark.spark.sources import Source, read_source
+from nmfspark.spark.runtime.session import require_delta, spark_session
+from nmfspark.spark.sources.source import Source, read_source
 from nmfspark.workflows.settings import InputSettings, Settings, StoreSettings
 
 Data: TypeAlias = DataFrame | str | os.PathLike[str] | None

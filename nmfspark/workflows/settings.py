@@ -12,7 +12,6 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from nmfspark.csv_options import CsvOptions
 from nmfspark.errors import InputError, unknown
 from nmfspark.limits import ABANDONED_AFTER_HOURS
 from nmfspark.methods.base import Method
@@ -20,6 +19,7 @@ from nmfspark.methods.fitting import FitSettings
 from nmfspark.methods.options import like, option, options_of
 from nmfspark.methods.registry import DEFAULT_METHOD, METHODS, make_method
 from nmfspark.spark.locations import Location
+from nmfspark.spark.sources.csv.options import CsvOptions
 
 Settings = TypeVar("Settings", bound="StoreSettings")
 _RUN_ID = re.compile(r"[\w.:+=@-]{1,128}", re.ASCII)

@@ -9,8 +9,8 @@ from nmfspark.errors import listing
 from nmfspark.methods.base import Metric, Training
 from nmfspark.methods.model import Model
 from nmfspark.methods.overview import as_html, factor_lines
+from nmfspark.spark.engine.scoring import Scores
 from nmfspark.spark.model import ReducerModel
-from nmfspark.spark.scoring import Scores
 from nmfspark.store.schemas import RunRow
 from nmfspark.store.store import Store
 from nmfspark.workflows.settings import TrainSettings

@@ -19,11 +19,11 @@ from nmfspark.methods.fitting import fit_model
 from nmfspark.methods.model import Model
 from nmfspark.methods.rank import AUTO
 from nmfspark.progress import epoch_listener, is_epoch
-from nmfspark.spark.held import Held
-from nmfspark.spark.ids import require_unique
-from nmfspark.spark.packing import packed_table
-from nmfspark.spark.scoring import ROW_ID, Scores, key_fields, score_blocks
-from nmfspark.spark.sources import Source
+from nmfspark.spark.engine.held import Held
+from nmfspark.spark.engine.ids import require_unique
+from nmfspark.spark.engine.packing import packed_table
+from nmfspark.spark.engine.scoring import ROW_ID, Scores, key_fields, score_blocks
+from nmfspark.spark.sources.source import Source
 from nmfspark.store.checkpoints import Attempt, Journal, attempts, begin
 from nmfspark.store.delta import is_in
 from nmfspark.store.folded import staging_in_store

@@ -14,10 +14,10 @@ from nmfspark.blocks.survey import resolve
 from nmfspark.errors import InputError
 from nmfspark.methods.base import Metric
 from nmfspark.methods.model import Model
-from nmfspark.spark.ids import require_unique
+from nmfspark.spark.engine.ids import require_unique
+from nmfspark.spark.engine.scoring import Scores, score_frame
 from nmfspark.spark.locations import Location
-from nmfspark.spark.scoring import Scores, score_frame
-from nmfspark.spark.sources import Source
+from nmfspark.spark.sources.source import Source
 from nmfspark.store import changes
 from nmfspark.store.changes import NeedsFullScoring
 from nmfspark.store.delta import DeltaTable

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
 
-from nmfspark.spark.held import Held
+from nmfspark.spark.engine.held import Held
 from nmfspark.store.delta import DeltaTable
 
 

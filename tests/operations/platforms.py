@@ -10,8 +10,8 @@ from unittest.mock import patch
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
-from nmfspark.spark import delta_jars
-from nmfspark.spark.session import spark_session
+from nmfspark.spark.runtime import delta_jars
+from nmfspark.spark.runtime.session import spark_session
 from tests.tables import QUICK_JVM
 
 CLUSTER = "local-cluster[2,1,2048]"

@@ -11,7 +11,7 @@ import pytest
 
 import nmfspark
 from nmfspark import load_estimator
-from nmfspark.spark.held import Held
+from nmfspark.spark.engine.held import Held
 from tests.operations.drivers import environment_for
 from tests.operations.nights import (
     OPTIONS,

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy import array
 
-from nmfspark.csv_options import CsvOptions
 from nmfspark.errors import InputError
-from nmfspark.spark.csv.layout import SAMPLE_LINES, find_layout
-from nmfspark.spark.csv.records import Piece, decoded
-from nmfspark.spark.csv.survey import table_schema
-from nmfspark.spark.csv.tasks import Parser
+from nmfspark.spark.sources.csv.layout import SAMPLE_LINES, find_layout
+from nmfspark.spark.sources.csv.options import CsvOptions
+from nmfspark.spark.sources.csv.records import Piece, decoded
+from nmfspark.spark.sources.csv.survey import table_schema
+from nmfspark.spark.sources.csv.tasks import Parser
 
 CLEAN = "id,x,n\n007,1.5,3\n008,-2.25,4\n009,30.5,12\n"
 TABLE = {"id": ["007", "008", "009"], "x": [1.5, -2.25, 30.5], "n": [3, 4, 12]}

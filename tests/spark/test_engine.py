@@ -15,8 +15,8 @@ from nmfspark.blocks.table import Table, pack_and_tally
 from nmfspark.methods.estimator import estimator_class
 from nmfspark.methods.registry import METHODS, make_method
 from nmfspark.numerics.network import Network
-from nmfspark.spark import merging, shelves
-from nmfspark.spark.packing import layout_of, packed_table
+from nmfspark.spark.engine import merging, shelves
+from nmfspark.spark.engine.packing import layout_of, packed_table
 from tests.tables import QUICK, as_frame, cosines, embedding_of, names_for, planted, with_ids
 
 VALUES = planted()

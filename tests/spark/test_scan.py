@@ -15,10 +15,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from nmfspark.errors import InputError
-from nmfspark.spark import direct
-from nmfspark.spark.arrow_types import BATCH_BYTES
-from nmfspark.spark.scan import map_rows, plan_scan
-from nmfspark.spark.settings import overridden
+from nmfspark.spark.runtime.arrow_types import BATCH_BYTES
+from nmfspark.spark.runtime.settings import overridden
+from nmfspark.spark.scan import direct
+from nmfspark.spark.scan.plan import map_rows, plan_scan
 
 ODD_NAMES = ["a.b", "net sales (€)", "tick`", "a b", "a_b", "x#1 AS y"]
 # Spark 3.5 refuses ancient dates until it is told their calendar.

@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmfspark.errors import InputError
-from nmfspark.spark import arrow_types, parquet_files
-from nmfspark.spark.direct import share_out
-from nmfspark.spark.ordinary import resized
-from nmfspark.spark.parquet_files import Doubt, File, Piece, Request, RowGroup, inspect, read
+from nmfspark.spark.runtime import arrow_types
+from nmfspark.spark.scan import parquet_files
+from nmfspark.spark.scan.direct import share_out
+from nmfspark.spark.scan.ordinary import resized
+from nmfspark.spark.scan.parquet_files import Doubt, File, Piece, Request, RowGroup, inspect, read
 
 MB = 1 << 20
 groups = st.builds(

@@ -1,8 +1,8 @@
 import pytest
 
 from nmfspark.errors import InputError
-from nmfspark.spark.delta_jars import coordinate
-from nmfspark.spark.session import require_delta, require_java, spark_session
+from nmfspark.spark.runtime.delta_jars import coordinate
+from nmfspark.spark.runtime.session import require_delta, require_java, spark_session
 
 
 def test_a_session_that_is_there_is_used_untouched_and_left_running(spark):

@@ -1,6 +1,6 @@
 import pytest
 
-from nmfspark.spark.settings import overridden
+from nmfspark.spark.runtime.settings import overridden
 
 SET, UNSET = "spark.sql.session.timeZone", "spark.sql.codegen.hugeMethodLimit"
 

@@ -6,9 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import orc
 
-from nmfspark.csv_options import CsvOptions
 from nmfspark.errors import InputError
-from nmfspark.spark.sources import read_source
+from nmfspark.spark.sources.csv.options import CsvOptions
+from nmfspark.spark.sources.source import read_source
 
 
 def read(spark, path, version=None, **options):

@@ -7,7 +7,7 @@ import pytest
 import nmfspark
 from nmfspark import InputError, Store
 from nmfspark.evaluation import on_spark
-from nmfspark.spark.packing import layout_of, packed_table
+from nmfspark.spark.engine.packing import layout_of, packed_table
 from tests.tables import as_frame, names_for, planted, read_delta, with_ids
 
 VALUES = planted(600, 8, 3)

@@ -10,7 +10,7 @@ import nmfspark
 from nmfspark import InputError, Store, load_estimator
 from nmfspark.blocks.inputs import Input
 from nmfspark.blocks.layout import Layout
-from nmfspark.spark.held import Held
+from nmfspark.spark.engine.held import Held
 from nmfspark.store import checkpoints
 from nmfspark.store.delta import DeltaTable
 from nmfspark.store.tables import together

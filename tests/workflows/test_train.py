@@ -8,7 +8,7 @@ import pytest
 import nmfspark
 from nmfspark import InputError, Store, load_estimator
 from nmfspark.cli import main
-from nmfspark.spark.settings import overridden
+from nmfspark.spark.runtime.settings import overridden
 from tests.tables import QUICK, as_frame, embedding_of, names_for, planted, read_delta, with_ids
 
 VALUES = planted()

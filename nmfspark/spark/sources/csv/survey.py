@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmfspark.errors import InputError
-from nmfspark.spark.csv.cells import BLANKS, NUMBERS, Kind, kinds_of, matches
-from nmfspark.spark.csv.layout import Layout
-from nmfspark.spark.csv.records import Piece
+from nmfspark.spark.sources.csv.cells import BLANKS, NUMBERS, Kind, kinds_of, matches
+from nmfspark.spark.sources.csv.layout import Layout
+from nmfspark.spark.sources.csv.records import Piece
 
 _WITH_MARK = {
     ".": [Kind.POINT, Kind.POINT_OR_THOUSANDS],

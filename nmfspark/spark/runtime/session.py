@@ -18,7 +18,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from nmfspark.errors import InputError
-from nmfspark.spark import delta_jars
+from nmfspark.spark.runtime import delta_jars
 
 _OLDEST_JAVA = 8 if pyspark.__version__.startswith("3.") else 17
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")

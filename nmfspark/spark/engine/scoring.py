@@ -23,10 +23,11 @@ from nmfspark.blocks.sampling import with_keys
 from nmfspark.blocks.table import oddities_from_arrays, oddities_to_arrays
 from nmfspark.methods.assessment import Assessment, embed_and_sum
 from nmfspark.methods.model import Model, factor_names
-from nmfspark.spark.held import Held, Piece, hold, pieces_of
-from nmfspark.spark.packing import scanned
-from nmfspark.spark.settings import overridden
-from nmfspark.spark.shelves import Batches, Staging
+from nmfspark.spark.engine.held import Held, Piece, hold, pieces_of
+from nmfspark.spark.engine.packing import scanned
+from nmfspark.spark.engine.shelves import Staging
+from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.settings import overridden
 
 ROW_ID = T.StructField("row_id", T.LongType())
 

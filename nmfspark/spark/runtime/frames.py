@@ -7,10 +7,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import StructField
 
 from nmfspark.blocks.codec import as_cell, table_from_bytes, table_to_bytes
-from nmfspark.spark.arrow_types import arrow_field
+from nmfspark.spark.runtime.arrow_types import arrow_schema
 
 _CHUNK_ROWS = 50_000
 
@@ -31,7 +30,3 @@ def to_table(frame: DataFrame) -> pa.Table:
 
     parts = [table_from_bytes(row.data) for row in frame.mapInArrow(pack, "data binary").collect()]
     return pa.concat_tables(parts) if parts else arrow_schema(frame.schema.fields).empty_table()
-
-
-def arrow_schema(fields: list[StructField]) -> pa.Schema:
-    return pa.schema([arrow_field(field, "UTC") for field in fields])

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from nmfspark.spark.arrow_types import BATCH_BYTES, batch_rows, fixed_bytes
+from nmfspark.spark.runtime.arrow_types import BATCH_BYTES, batch_rows, fixed_bytes
 
 # Spark pays for every Arrow column in every batch, so wide tables travel as arrays. Up to this
 # width it compiles the whole stage into one method instead, which arrays make too long to be quick.

@@ -24,16 +24,16 @@ from nmfspark.blocks.layout import CHECKSUM_MODULUS
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import Merge, add_up
 from nmfspark.errors import InputError
-from nmfspark.spark.merging import (
+from nmfspark.spark.engine.merging import (
     SUMMARY_SCHEMA,
     collect_merged,
-    own_cores,
-    partition_number,
     peeked,
     summary_row,
 )
-from nmfspark.spark.settings import overridden
-from nmfspark.spark.shelves import ROW_SCHEMA, Batches, Frame, Mapper, Shelf, Staging, shelved
+from nmfspark.spark.engine.shelves import ROW_SCHEMA, Frame, Mapper, Shelf, Staging, shelved
+from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.settings import overridden
+from nmfspark.spark.runtime.worker import own_cores, partition_number
 
 _CHECK = "check"  # the name under which [rows, checksum] travels beside a summary
 # A row here is a block of megabytes, where Spark's defaults expect 10,000 small rows.

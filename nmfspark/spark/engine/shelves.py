@@ -25,12 +25,12 @@ from nmfspark.blocks.codec import arrays_from_bytes
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import Merge
 from nmfspark.errors import InputError
+from nmfspark.spark.engine.merging import collect_merged
 from nmfspark.spark.locations import Location
-from nmfspark.spark.merging import collect_merged
+from nmfspark.spark.runtime.arrow_types import Batches
 
 log = logging.getLogger(__name__)
 
-Batches: TypeAlias = Iterator[pa.RecordBatch]
 Task: TypeAlias = Callable[[Batches], Batches]
 Mapper: TypeAlias = Callable[[Task, StructType | str], DataFrame]  # runs a task per partition
 Staging: TypeAlias = Callable[[DataFrame], AbstractContextManager[DataFrame]]

@@ -12,7 +12,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from nmfspark.spark.parquet_files import Doubt, File
+from nmfspark.spark.scan.parquet_files import Doubt, File
 
 _PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
 _DELTA = "org.apache.spark.sql.delta.DeltaParquetFileFormat"

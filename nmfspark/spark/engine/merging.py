@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain
 
 import pyarrow as pa
-from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from nmfspark.blocks.codec import arrays_from_bytes, arrays_to_bytes, as_cell
 from nmfspark.blocks.matrix import Arrays
-from nmfspark.blocks.partitions import Item, Merge, blas_threads
-from nmfspark.spark.worker import freeze_imports
+from nmfspark.blocks.partitions import Item, Merge
+from nmfspark.spark.runtime.worker import partition_number
 
 SUMMARY_SCHEMA = "partition int, summary binary"
 _MOST_SUMMARIES = 32
@@ -25,18 +23,6 @@ _MOST_BYTES = 128 << 20  # an eighth of Spark's default limit on results
 def summary_row(summary: Arrays) -> pa.RecordBatch:
     columns = [pa.array([partition_number()], pa.int32()), as_cell(arrays_to_bytes(summary))]
     return pa.record_batch(columns, ["partition", "summary"])
-
-
-def partition_number() -> int:
-    return _task().partitionId()
-
-
-@contextmanager
-def own_cores() -> Iterator[None]:
-    """Several tasks share a host, so each keeps BLAS to the cores that Spark gave it."""
-    freeze_imports()
-    with blas_threads(_task().cpus()):
-        yield
 
 
 def needs_two_stages(tasks: int, summary_bytes: int) -> bool:
@@ -69,9 +55,3 @@ def peeked(items: Iterator[Item]) -> Iterator[Item] | None:
     for first in items:
         return chain([first], items)
     return None
-
-
-def _task() -> TaskContext:
-    context = TaskContext.get()
-    assert context is not None
-    return context

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from nmfspark.spark.parquet_files import Doubt, File, Piece, Request, RowGroup, inspect, read
-from nmfspark.spark.plain_scan import plain_scan
+from nmfspark.spark.scan.parquet_files import Doubt, File, Piece, Request, RowGroup, inspect, read
+from nmfspark.spark.scan.plain_scan import plain_scan
 
 _LEAST_TASK_BYTES = 1 << 20
 _MOST_TASK_BYTES = 512 << 20

@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmfspark.errors import InputError, listing
-from nmfspark.spark.csv.cells import trimmed, values_of
-from nmfspark.spark.csv.layout import Layout, column_names
-from nmfspark.spark.csv.records import Piece, chunks, decoded, records
-from nmfspark.spark.csv.survey import Survey
+from nmfspark.spark.sources.csv.cells import trimmed, values_of
+from nmfspark.spark.sources.csv.layout import Layout, column_names
+from nmfspark.spark.sources.csv.records import Piece, chunks, decoded, records
+from nmfspark.spark.sources.csv.survey import Survey
 
 Batches = Iterable[pa.RecordBatch]
 

@@ -8,9 +8,9 @@ from urllib.parse import unquote
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
-from nmfspark.csv_options import FORMATS
 from nmfspark.errors import InputError, listing
 from nmfspark.spark.locations import Location, redact
+from nmfspark.spark.sources.csv.options import FORMATS
 
 _FORMAT_OF_SUFFIX = {
     **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),

@@ -16,14 +16,14 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
-from nmfspark.csv_options import CsvOptions
 from nmfspark.errors import InputError
-from nmfspark.spark.csv.cells import values_of
-from nmfspark.spark.csv.layout import SAMPLE_LINES, Layout, find_layout
-from nmfspark.spark.csv.records import Piece, QuoteError, decoded
-from nmfspark.spark.csv.survey import Survey, table_schema
-from nmfspark.spark.csv.tasks import Batches, Parser
 from nmfspark.spark.locations import quote
+from nmfspark.spark.sources.csv.cells import values_of
+from nmfspark.spark.sources.csv.layout import SAMPLE_LINES, Layout, find_layout
+from nmfspark.spark.sources.csv.options import CsvOptions
+from nmfspark.spark.sources.csv.records import Piece, QuoteError, decoded
+from nmfspark.spark.sources.csv.survey import Survey, table_schema
+from nmfspark.spark.sources.csv.tasks import Batches, Parser
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

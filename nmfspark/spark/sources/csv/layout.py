@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nmfspark.csv_options import CsvOptions
 from nmfspark.errors import InputError, listing
 from nmfspark.limits import MOST_COLUMNS
-from nmfspark.spark.csv.cells import BLANKS, Kind, kinds_of, trimmed
-from nmfspark.spark.csv.records import Dialect, Piece
+from nmfspark.spark.sources.csv.cells import BLANKS, Kind, kinds_of, trimmed
+from nmfspark.spark.sources.csv.options import CsvOptions
+from nmfspark.spark.sources.csv.records import Dialect, Piece
 
 SAMPLE_LINES = 100
 _SNIFFED_CHARACTERS = 200_000  # DuckDB's time grows with the cells it is shown

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nmfspark.errors import InputError
-from nmfspark.spark.arrow_types import batch_rows, converts, fixed_bytes, holds_time
+from nmfspark.spark.runtime.arrow_types import batch_rows, converts, fixed_bytes, holds_time
 
 # An open column holds a dictionary and a page, each of about 1 MB, both packed and unpacked.
 _BYTES_PER_OPEN_COLUMN = 4 << 20

@@ -1,7 +1,7 @@
 """Bring the rows of a DataFrame to Python on the executors, as Arrow batches."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -10,14 +10,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructField, StructType
 
 from nmfspark.errors import InputError, unknown
-from nmfspark.spark.arrow_types import arrow_field
-from nmfspark.spark.direct import plan_direct
-from nmfspark.spark.ordinary import numbered, ordinary_settings, plan_ordinary
-from nmfspark.spark.parquet_files import Doubt
-from nmfspark.spark.settings import overridden
-from nmfspark.spark.worker import freeze_imports
-
-Batches = Iterator[pa.RecordBatch]
+from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema
+from nmfspark.spark.runtime.settings import overridden
+from nmfspark.spark.runtime.worker import freeze_imports
+from nmfspark.spark.scan.direct import plan_direct
+from nmfspark.spark.scan.ordinary import numbered, ordinary_settings, plan_ordinary
+from nmfspark.spark.scan.parquet_files import Doubt
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ def plan_scan(df: DataFrame, columns: Sequence[str]) -> Scan:
     """Choose how to read `columns`, which are top-level names, taken literally."""
     fields = df.schema.fields
     positions = _positions([field.name for field in fields], columns)
-    schema = _arrow_schema(df, [fields[i] for i in positions])
+    schema = arrow_schema([fields[i] for i in positions], _timezone(df))
     try:
         return Scan(schema, True, "a plain scan of files", *plan_direct(df, positions, schema), {})
     except Doubt as doubt:
@@ -59,9 +57,8 @@ def plan_scan(df: DataFrame, columns: Sequence[str]) -> Scan:
         return Scan(schema, False, str(doubt), source, reader, settings)
 
 
-def _arrow_schema(df: DataFrame, fields: Sequence[StructField]) -> pa.Schema:
-    timezone = str(df.sparkSession.conf.get("spark.sql.session.timeZone"))
-    return pa.schema([arrow_field(field, timezone) for field in fields])
+def _timezone(df: DataFrame) -> str:
+    return str(df.sparkSession.conf.get("spark.sql.session.timeZone"))
 
 
 def _positions(names: Sequence[str], columns: Sequence[str]) -> list[int]:
@@ -81,7 +78,7 @@ def map_rows(
     """Lazily append the columns `added`, which `fn` computes from each batch of all of `df`."""
     names = df.columns
     fields = [*df.schema.fields, *added.fields]
-    schema = _arrow_schema(df, df.schema.fields)
+    schema = arrow_schema(df.schema, _timezone(df))
     reader: Callable[[Batches], Batches] = iter
     try:
         source, reader = plan_direct(df, range(len(names)), schema, for_later=True)

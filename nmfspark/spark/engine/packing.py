@@ -30,11 +30,11 @@ from nmfspark.blocks.table import Packer, Table, Tally, merge_tallies, pack_and_
 from nmfspark.errors import InputError, listing
 from nmfspark.limits import MOST_FEATURES
 from nmfspark.spark.columns import element_names
-from nmfspark.spark.frames import arrow_schema
-from nmfspark.spark.held import Held, Piece, hold
+from nmfspark.spark.engine.held import Held, Piece, hold
+from nmfspark.spark.engine.shelves import Staging
 from nmfspark.spark.locations import quote
-from nmfspark.spark.scan import plan_scan
-from nmfspark.spark.shelves import Batches, Staging
+from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema
+from nmfspark.spark.scan.plan import plan_scan
 
 log = logging.getLogger(__name__)
 

@@ -1,11 +1,16 @@
 """The Arrow types of Spark columns: their sizes, and the stored types that convert to them."""
 
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
 import pyarrow as pa
 from pyspark.errors import PySparkTypeError
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
 from nmfspark.errors import InputError
+
+Batches: TypeAlias = Iterator[pa.RecordBatch]
 
 BATCH_BYTES = 12 << 20
 _MOST_BATCH_ROWS = 50_000
@@ -25,8 +30,12 @@ _NARROWER = {
 }
 
 
-def arrow_field(column: T.StructField, timezone: str) -> pa.Field:
-    """The field that `mapInArrow` gives for `column` in a session with this time zone."""
+def arrow_schema(columns: Iterable[T.StructField], timezone: str = "UTC") -> pa.Schema:
+    """What `mapInArrow` gives for `columns` in a session with this time zone."""
+    return pa.schema([arrow_field(column, timezone) for column in columns])
+
+
+def arrow_field(column: T.StructField, timezone: str = "UTC") -> pa.Field:
     try:
         return pa.field(column.name, _arrow_type(column.dataType, timezone), column.nullable)
     except PySparkTypeError:

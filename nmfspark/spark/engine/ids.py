@@ -10,9 +10,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from nmfspark.errors import InputError, listing
-from nmfspark.spark.held import Held, Piece
-from nmfspark.spark.settings import overridden
-from nmfspark.spark.shelves import Batches
+from nmfspark.spark.engine.held import Held, Piece
+from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.settings import overridden
 
 
 def require_unique(held: Held, ids: Sequence[T.StructField]) -> None:

@@ -10,13 +10,13 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType
 
-from nmfspark.csv_options import CsvOptions
 from nmfspark.errors import InputError, unknown
-from nmfspark.spark import files
-from nmfspark.spark.csv.read import read_csv
-from nmfspark.spark.csv.survey import stray_word
 from nmfspark.spark.locations import Location, quote, redact
-from nmfspark.spark.session import require_delta
+from nmfspark.spark.runtime.session import require_delta
+from nmfspark.spark.sources import files
+from nmfspark.spark.sources.csv.options import CsvOptions
+from nmfspark.spark.sources.csv.read import read_csv
+from nmfspark.spark.sources.csv.survey import stray_word
 
 _NOT_FOUND = re.compile("TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|REQUIRES_SINGLE_PART_NAMESPACE")
 _REMEDIES = {

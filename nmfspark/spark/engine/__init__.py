@@ -1,0 +1,1 @@
+"""Blocks on executors: packing and holding them, passes over them, and scoring."""

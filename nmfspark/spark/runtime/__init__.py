@@ -1,0 +1,1 @@
+"""The session and its Python workers: starting them, their settings, and Arrow to and from them."""

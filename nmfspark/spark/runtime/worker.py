@@ -1,0 +1,38 @@
+"""Inside a task: its number, its share of the cores, and a worker that is quick to reuse."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from pyspark import TaskContext
+
+from nmfspark.blocks.partitions import blas_threads
+
+
+@cache
+def freeze_imports() -> None:
+    """Call at the start of a task. Only the first call in a process does anything.
+
+    Spark runs a full garbage collection before a worker takes its next task, and nearly all of its
+    time goes on walking the objects of imported modules. Frozen objects are not walked.
+    """
+    gc.freeze()
+
+
+def partition_number() -> int:
+    return _task().partitionId()
+
+
+@contextmanager
+def own_cores() -> Iterator[None]:
+    """Several tasks share a host, so each keeps BLAS to the cores that Spark gave it."""
+    freeze_imports()
+    with blas_threads(_task().cpus()):
+        yield
+
+
+def _task() -> TaskContext:
+    context = TaskContext.get()
+    assert context is not None
+    return context
