@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
 
 from nmfspark.errors import InputError
-from nmfspark.methods import estimator
+from nmfspark.methods import estimator, in_memory
 from nmfspark.methods.options import options_of
 from nmfspark.methods.registry import METHODS, make_method, method_class
 
@@ -104,7 +104,7 @@ def test_row_order_and_chunking_do_not_change_the_model(name, monkeypatch):
     expected, order = fitted(name)[1], np.random.default_rng(1).permutation(ROWS)
     chunks = [slice(0, 1), slice(1, 40), slice(40, ROWS)]
     with monkeypatch.context() as patch:
-        patch.setattr(estimator, "_chunks", lambda *_: chunks)
+        patch.setattr(in_memory, "chunks", lambda *_: chunks)
         model = make(name).fit(X[order], Y[order])
     assert_same_embedding(model.transform(X), expected)
 

@@ -17,7 +17,8 @@ from nmfspark.blocks.inputs import Input, as_vectors
 from nmfspark.blocks.layout import Layout, Rows
 from nmfspark.methods import N2MFN2, PCA
 from nmfspark.methods.assessment import Assessment, embed_and_sum
-from nmfspark.methods.estimator import Estimator, _chunks, estimator_class
+from nmfspark.methods.estimator import Estimator, estimator_class
+from nmfspark.methods.in_memory import chunks
 from nmfspark.methods.output import OutputMap
 from nmfspark.methods.records import from_records, to_records
 from nmfspark.methods.refit import matched_to
@@ -186,7 +187,7 @@ def test_pandas_bins_sparse_columns_and_numbered_labels():
 
 def test_blocks_are_sized_by_the_cells_that_they_store():
     shops = pa.record_batch([pa.array(np.arange(20_000))], ["shop"])
-    assert len(_chunks(shops, Layout((Input("shop", "category", 20_000),)))) == 1
+    assert len(chunks(shops, Layout((Input("shop", "category", 20_000),)))) == 1
     layout = Layout((Input("v", "vector", 50_000),))
     nulls = pa.record_batch([pa.nulls(1000, as_vectors(VALUES).type)], ["v"])
     assert max(map(len, layout.affordable_slices(nulls))) * layout.width < 4_000_000
