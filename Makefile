@@ -23,7 +23,7 @@ test: install
 	@$(RUN) python -m pytest
 
 test-operations: install
-	@$(RUN) python -m pytest -m "" tests/operations
+	@$(RUN) python -m pytest -m operations
 
 test-compat: $(COMPAT_VENV)/.compat java
 	@$(subst $(BIN),$(abspath $(COMPAT_VENV))/bin,$(RUN)) python -m pytest $(COMPAT_TESTS)
@@ -49,7 +49,7 @@ picture: demo
 	@$(RUN) python docs/picture.py demo-store docs/images/factors.png
 
 bench: install
-	@$(BENCH) python -m benchmarks.speed
+	@$(BENCH) python -m benchmarks.speed $(if $(FULL),all)
 
 bench-quality: install $(VENV)/.torch
 	@$(BENCH) python -m benchmarks.quality

@@ -7,7 +7,6 @@ With no argument it runs them all. Real tables are read from NMFSPARK_DATA.
 
 from __future__ import annotations
 
-import argparse
 import warnings
 
 import numpy as np
@@ -18,20 +17,9 @@ from sklearn import cross_decomposition, datasets, decomposition, discriminant_a
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize, scale
 
-from benchmarks.harness import DATA
+from benchmarks.harness import DATA, chosen_sections, fold, relative_error
 from nmfspark import methods
 from nmfspark.methods.estimator import estimator_class
-
-
-def fold(table):
-    return np.hstack([np.maximum(table, 0), np.maximum(-table, 0)])
-
-
-def relative_error(table, codes, parts):
-    """Summed in float64: a float32 norm of this many cells is off in the third digit."""
-    tiles = [slice(start, start + 50_000) for start in range(0, len(table), 50_000)]
-    error = sum(np.square(table[t] - codes[t] @ parts).sum(dtype=float) for t in tiles)
-    return np.sqrt(error / np.square(table).sum(dtype=float))
 
 
 def subspace_angles(table, labels, k):
@@ -123,16 +111,10 @@ def jasper():
 
 
 def main():
-    sections = {each.__name__: each for each in (parity, jasper)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=", ".join(sections))
-    chosen = parser.parse_args().sections or sections
-    if unknown := set(chosen) - set(sections):
-        parser.error(f"no section named {', '.join(unknown)}")
     warnings.simplefilter("ignore", ConvergenceWarning)
-    for name in chosen:
-        table = sections[name]().to_string(float_format="{:.5g}".format)
-        print(f"\n{name}. {sections[name].__doc__ or ''}\n{table}", flush=True)
+    for section in chosen_sections(__doc__, [parity, jasper]):
+        table = section().to_string(float_format="{:.5g}".format)
+        print(f"\n{section.__name__}. {section.__doc__ or ''}\n{table}", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,9 +5,6 @@
 With no argument it runs them all. Real tables are read from NMFSPARK_DATA.
 """
 
-import logging
-import subprocess
-import sys
 from functools import partial
 from itertools import product
 from tempfile import TemporaryDirectory
@@ -16,7 +13,7 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 
 import nmfspark
-from benchmarks.harness import DATA, ROOT, faster, show, timed
+from benchmarks.harness import DATA, chosen_sections, faster, seconds_of, show, timed
 from nmfspark.evaluation.names import CLASSIFIERS
 from nmfspark.methods import N2MFN2, PCA
 from nmfspark.spark.runtime.session import spark_session
@@ -77,10 +74,7 @@ def review() -> None:
 def _job(name: str, *flags: object) -> float:
     with TemporaryDirectory() as store:
         shared = ["--input", DATA / "covtype.parquet", "--label", "Cover_Type", "--store", store]
-        command = [str(part) for part in ("spark-submit", f"jobs/{name}.py", *shared, *flags)]
-        seconds, _ = timed(
-            partial(subprocess.run, command, cwd=ROOT, check=True, capture_output=True)
-        )
+        seconds = seconds_of("spark-submit", f"jobs/{name}.py", *shared, *flags)
     show(" ".join(map(str, (name, *flags))), seconds, "seconds")
     return seconds
 
@@ -94,8 +88,6 @@ def covtype() -> None:
 
 
 if __name__ == "__main__":
-    logging.getLogger("nmfspark").setLevel(logging.WARNING)
-    parts = {part.__name__: part for part in (chance, rank, review, covtype)}
-    for name in sys.argv[1:] or parts:
-        print(parts[name].__doc__)
-        parts[name]()
+    for section in chosen_sections(__doc__, [chance, rank, review, covtype]):
+        print(section.__doc__)
+        section()

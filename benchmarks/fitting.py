@@ -1,4 +1,4 @@
-"""Fits and transforms of dense tables, beside scikit-learn's NMF and MLlib's PCA."""
+"""Fits of dense tables, beside scikit-learn's NMF and MLlib's PCA."""
 
 import warnings
 from functools import partial
@@ -12,22 +12,24 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.harness import (
     DATA,
-    SCRATCH,
+    as_delta,
     faster,
     features_of,
-    folded,
+    fold,
     generated,
+    in_new_process,
     peak_memory,
     relative_error,
     show,
+    slower,
     timed,
     values_of,
     with_room,
+    z_scores,
 )
 from nmfspark import Reducer
 from nmfspark.blocks.partitions import cores, in_threads
 from nmfspark.methods import N2MFN2
-from nmfspark.spark.runtime.settings import overridden
 
 warnings.simplefilter("ignore", ConvergenceWarning)
 
@@ -38,7 +40,7 @@ def large(spark: SparkSession) -> None:
         spark,
         generated(),
         20,
-        goals={"direct": 10, "ordinary": 3, "stopped": 3, "fit": 15, "transform": 20},
+        goals={"direct": 10, "ordinary": 3, "stopped": 3, "connect": 3, "fit": 15, "transform": 20},
     )
 
 
@@ -52,6 +54,11 @@ def wider(spark: SparkSession) -> None:
     _against_nmf(spark, generated(150_000, 400, 30), 30, goals={"direct": 5, "ordinary": 2})
 
 
+def tall(spark: SparkSession) -> None:
+    """3,000,000 × 16, k = 4"""
+    _against_nmf(spark, generated(3_000_000, 16, 4), 4, goals={})
+
+
 def small(spark: SparkSession) -> None:
     """20,000 × 30, k = 6"""
     _against_nmf(spark, generated(20_000, 30, 6), 6, goals={})
@@ -59,7 +66,7 @@ def small(spark: SparkSession) -> None:
 
 def _against_nmf(spark: SparkSession, path: Path, k: int, goals: dict[str, float]) -> None:
     values, columns = values_of(path), features_of(path)
-    matrix = folded(values)
+    matrix = fold(z_scores(values))
     peer = NMF(k, random_state=0)
     peer_seconds, codes = timed(partial(peer.fit_transform, matrix))
     peer_error = relative_error(matrix, codes, peer.components_)
@@ -88,6 +95,16 @@ def _against_nmf(spark: SparkSession, path: Path, k: int, goals: dict[str, float
         seconds, _ = timed(partial(fit, filtered_view(spark, path)), 3)
         faster(f"{method} from a filtered view", seconds, peer_seconds, goals.get("ordinary"))
 
+    if path.is_dir():
+        fit = Reducer(k=k, inputCols=columns).fit
+        seconds, _ = timed(partial(fit, spark.read.load(str(as_delta(spark, path)), "delta")), 3)
+        faster("n2mfn2 from Delta", seconds, peer_seconds, goals.get("direct"))
+    if "connect" in goals:
+        for method, seconds in in_new_process(_over_connect, path, k).items():
+            faster(
+                f"{method} from that view, over Connect", seconds, peer_seconds, goals["connect"]
+            )
+
     seconds, estimator = timed(partial(N2MFN2(k).fit, values), 3)
     faster("N2MFN2.fit in memory", seconds, peer_seconds, goals.get("fit"))
     seconds, _ = timed(partial(estimator.transform, values), 3)
@@ -97,6 +114,16 @@ def _against_nmf(spark: SparkSession, path: Path, k: int, goals: dict[str, float
         timed(partial(peer.transform, matrix))[0],
         goals.get("transform"),
     )
+
+
+def _over_connect(path: Path, k: int) -> dict[str, float]:
+    settings = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.ui.enabled": "false"}
+    spark = SparkSession.builder.remote("local[*]").config(map=settings).getOrCreate()
+    view, reducer = filtered_view(spark, path), Reducer(k=k, inputCols=features_of(path))
+    return {
+        method: timed(partial(reducer.setMethod(method).fit, view), 3)[0]
+        for method in ("n2mfn2", "nmf")
+    }
 
 
 def filtered_view(spark: SparkSession, path: Path) -> DataFrame:
@@ -131,25 +158,17 @@ def epoch(spark: SparkSession) -> None:
         return timed(partial(Reducer(k=20, inputCols=columns, options=options).fit, frame), 3)[0]
 
     ours = (seconds_for(12) - seconds_for(2)) / 10
-    values = values_of(path)
-    scaled = ((values - values.mean(axis=0)) / values.std(axis=0)).astype(np.float32)
-    shares = np.array_split(scaled, cores())
+    shares = np.array_split(z_scores(values_of(path)), cores())
     v, w = np.random.default_rng(0).random((2, 200, 20), np.float32)
     floor, _ = timed(lambda: in_threads(partial(_gradients, v=v, w=w), shares), 5)
-    show(
-        "× the same arithmetic in numpy",
-        ours / floor,
-        f"{ours:.2f} s against {floor:.2f} s",
-        at_most=2,
-    )
+    slower("× the same arithmetic in numpy", ours, floor, 2)
 
 
 def _gradients(scaled: np.ndarray, v: np.ndarray, w: np.ndarray) -> np.ndarray:
     """Fold, and sum the loss and both gradients, as plainly as numpy can."""
     both, gram, total, loss = np.hstack([v, w]), w.T @ w, np.zeros((40, 200)), 0.0
     for start in range(0, len(scaled), 1024):
-        tile = scaled[start : start + 1024]
-        x = np.hstack([np.maximum(tile, 0), np.maximum(-tile, 0)])
+        x = fold(scaled[start : start + 1024])
         before, projected = np.hsplit(x @ both, 2)
         codes = np.maximum(before, 0)
         slope = codes @ gram - projected
@@ -166,14 +185,18 @@ def pca() -> None:
 def _against_mllib(spark: SparkSession) -> None:
     path = generated()
     frame, columns = spark.read.parquet(str(path)), features_of(path)
-    ours, _ = timed(partial(Reducer(method="pca", k=20, inputCols=columns).fit, frame), 5)
+    vectors = VectorAssembler(inputCols=columns, outputCol="v").transform(frame).select("v")
+    peer = partial(PCA(k=20, inputCol="v").fit, vectors)
 
-    def mllib() -> None:
-        vectors = VectorAssembler(inputCols=columns, outputCol="v").transform(frame).select("v")
-        PCA(k=20, inputCol="v").fit(vectors.cache())
-        vectors.unpersist(blocking=True)
+    def cache_and_fit() -> None:
+        vectors.unpersist(blocking=True).cache()
+        peer()
 
-    faster("pca against MLlib's, caching timed", ours, timed(mllib, 3)[0], 20)
+    with_caching, once_cached = timed(cache_and_fit, 3)[0], timed(peer, 3)[0]
+    vectors.unpersist(blocking=True)
+    ours, _ = timed(partial(Reducer(method="pca", k=20, inputCols=columns).fit, frame), 9)
+    faster("pca against MLlib's, caching timed", ours, with_caching, 20)
+    faster("pca against MLlib's, cached beforehand", ours, once_cached, 20)
 
 
 def growth(spark: SparkSession) -> None:
@@ -185,34 +208,6 @@ def growth(spark: SparkSession) -> None:
         with peak_memory() as peaks[rows]:
             seconds[rows], _ = timed(fit, 3)
     (short, long), (less, more) = seconds.values(), peaks.values()
-    show(
-        "10× the rows, × the time", long / short, f"{long:.2f} s against {short:.2f} s", at_most=11
-    )
+    slower("10× the rows, × the time", long, short, 11)
     show("driver's Python, MiB", more["driver"], f"{less['driver']:.0f} for a tenth of the rows")
     show("largest task, MiB", more["task"], at_most=1024)
-
-
-def transform(spark: SparkSession) -> None:
-    """Transform and write 1,000,000 × 100, k = 20"""
-    path = generated()
-    frame, columns = spark.read.parquet(str(path)), features_of(path)
-    model = Reducer(k=20, inputCols=columns, outputType="array").fit(frame)
-    sums = (f"float({' + '.join(columns[start::20])})" for start in range(20))
-    floor = frame.selectExpr("id", f"array({', '.join(sums)}) AS embedding")
-
-    def seconds_to_write(rows: DataFrame) -> float:
-        writer = rows.write.format("delta").mode("overwrite").option("overwriteSchema", True)
-        # With full-sized row groups on both sides, Spark's own scan exhausts the default heap.
-        with overridden(
-            spark, {"parquet.block.size": 16 << 20, "parquet.enable.dictionary": False}
-        ):
-            return timed(partial(writer.save, str(SCRATCH / "written")), 3)[0]
-
-    peer = seconds_to_write(floor)
-    ours = seconds_to_write(model.transform(frame).select("id", "embedding"))
-    show(
-        "× Spark reading it and writing as many floats",
-        ours / peer,
-        f"{ours:.2f} s against {peer:.2f} s",
-        at_most=1.5,
-    )

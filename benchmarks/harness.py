@@ -1,11 +1,17 @@
 """What the speed benchmarks share: tables, a clock, memory, and the lines that they print."""
 
+import argparse
+import logging
 import multiprocessing
 import os
+import shutil
+import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +24,7 @@ ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("NMFSPARK_DATA", ROOT.parent / "shared" / "data"))
 SCRATCH = Path(os.environ.get("NMFSPARK_SCRATCH", ROOT / "build" / "bench"))
 _FILE_CELLS = 25_000_000
+logging.getLogger("nmfspark").setLevel(logging.WARNING)
 
 
 def generated(rows: int = 1_000_000, width: int = 100, rank: int = 20) -> Path:
@@ -40,6 +47,20 @@ def generated(rows: int = 1_000_000, width: int = 100, rank: int = 20) -> Path:
     return folder
 
 
+def emptied(name: str) -> Path:
+    """A place in the scratch folder, with nothing there."""
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    shutil.rmtree(SCRATCH / name, ignore_errors=True)
+    return SCRATCH / name
+
+
+def as_delta(spark: Any, parquet: Path) -> Path:
+    """A Delta table of the same files."""
+    folder = shutil.copytree(parquet, emptied("delta"), copy_function=os.link)
+    spark.sql(f"CONVERT TO DELTA parquet.`{folder}` NO STATISTICS")
+    return folder
+
+
 def features_of(path: Path) -> list[str]:
     return [
         name for name in pq.ParquetDataset(path).schema.names if name not in ("id", "Cover_Type")
@@ -50,8 +71,11 @@ def values_of(path: Path) -> np.ndarray:
     return np.ascontiguousarray(pq.read_table(path, columns=features_of(path)).to_pandas(), float)
 
 
-def folded(values: np.ndarray) -> np.ndarray:
-    scaled = ((values - values.mean(axis=0)) / values.std(axis=0)).astype(np.float32)
+def z_scores(values: np.ndarray) -> np.ndarray:
+    return ((values - values.mean(axis=0)) / values.std(axis=0)).astype(np.float32)
+
+
+def fold(scaled: np.ndarray) -> np.ndarray:
     return np.hstack([np.maximum(scaled, 0), np.maximum(-scaled, 0)])
 
 
@@ -72,6 +96,11 @@ def timed(action: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
         result = action()
         times.append(time.perf_counter() - start)
     return float(np.median(times)), result
+
+
+def seconds_of(*command: object) -> float:
+    arguments = [str(part) for part in command]
+    return timed(partial(subprocess.run, arguments, cwd=ROOT, check=True, capture_output=True))[0]
 
 
 @contextmanager
@@ -96,11 +125,15 @@ def peak_memory() -> Iterator[dict[str, float]]:
         watcher.join()
 
 
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Another kind of session takes another JVM, and a process has only one."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 def with_room(section: Callable[[Any], None]) -> None:
-    """Give `section` a session with a 4 GiB heap. That takes a new JVM, and so a new process."""
-    process = multiprocessing.get_context("spawn").Process(target=_in_session, args=(section,))
-    process.start()
-    process.join()
+    """Give `section` a session with a 4 GiB heap."""
+    in_new_process(_in_session, section)
 
 
 def _in_session(section: Callable[[Any], None]) -> None:
@@ -108,6 +141,19 @@ def _in_session(section: Callable[[Any], None]) -> None:
 
     with spark_session("nmfspark benchmarks", settings={"spark.driver.memory": "4g"}) as spark:
         section(spark)
+
+
+def chosen_sections(
+    description: str, usual: Sequence[Callable[..., Any]], others: Sequence[Callable[..., Any]] = ()
+) -> list[Callable[..., Any]]:
+    """The sections that the command line names, or else the usual ones."""
+    sections = {section.__name__: section for section in (*usual, *others)}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sections", nargs="*", help=f"all, or any of: {', '.join(sections)}")
+    names = parser.parse_args().sections
+    if unknown := set(names) - {"all", *sections}:
+        parser.error(f"no section named {', '.join(unknown)}")
+    return [sections[name] for name in (sections if "all" in names else names)] or list(usual)
 
 
 def show(
@@ -127,3 +173,7 @@ def show(
 
 def faster(what: str, ours: float, peer: float, at_least: float | None = None) -> None:
     show(f"{what}, × faster", peer / ours, f"{ours:.2f} s against {peer:.2f} s", at_least)
+
+
+def slower(what: str, ours: float, floor: float, at_most: float | None = None) -> None:
+    show(what, ours / floor, f"{ours:.2f} s against {floor:.2f} s", at_most=at_most)

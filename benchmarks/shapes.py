@@ -1,4 +1,4 @@
-"""Sparse, incomplete and wide tables, and every method on a real one."""
+"""Sparse, incomplete and wide tables."""
 
 from functools import partial
 from pathlib import Path
@@ -22,14 +22,19 @@ from benchmarks.harness import (
     SCRATCH,
     faster,
     features_of,
+    fold,
     generated,
     peak_memory,
     show,
+    slower,
     timed,
+    values_of,
+    z_scores,
 )
 from nmfspark import Reducer, from_long
-from nmfspark.errors import MissingExtra
-from nmfspark.methods.registry import METHODS, make_method
+from nmfspark.methods import N2MFN2
+from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.scan.plan import plan_scan
 
 _TERMS, _TOPICS, _CHUNKS, _CHUNK_ROWS = 50_000, 20, 20, 50_000
 
@@ -134,40 +139,35 @@ def incomplete(spark: SparkSession) -> None:
         imputed = estimator.inverse_transform(estimator.transform(tables["holes"]))
         error = np.linalg.norm((values - imputed)[hidden])
         show(f"{method}: error on hidden cells, × the mean's", error / by_mean, at_most=0.3)
-        show(
-            f"{method}: × the complete table's time",
-            holes / whole,
-            f"{holes:.2f} s against {whole:.2f} s",
-            at_most=3,
-        )
+        slower(f"{method}: × the complete table's time", holes, whole, 3)
 
 
 def wide(spark: SparkSession) -> None:
     """20,000 × 5,000, k = 20, with Spark's default heap"""
     path = generated(20_000, 5_000)
     frame, fit = spark.read.parquet(str(path)), Reducer(k=20, inputCols=features_of(path)).fit
+    values = values_of(path)
+    peer, _ = timed(partial(NMF(20, random_state=0).fit, fold(z_scores(values))))
     with peak_memory() as peaks:
-        show("fit from Parquet, seconds", timed(partial(fit, frame))[0])
-        show("fit from a filtered view, seconds", timed(partial(fit, frame.where("id >= 0")))[0])
+        faster("from Parquet, against scikit-learn's NMF", timed(partial(fit, frame))[0], peer)
+        faster("from a filtered view", timed(partial(fit, frame.where("id >= 0")))[0], peer)
+    faster("N2MFN2.fit in memory", timed(partial(N2MFN2(20).fit, values))[0], peer)
     show("largest task, MiB", peaks["task"], at_most=1024)
 
 
-def methods(spark: SparkSession) -> None:
-    """Every method on covtype, k = 5 or its most: seconds to fit, and to embed every row"""
-    path = DATA / "covtype.parquet"
-    frame, columns = spark.read.parquet(str(path)), features_of(path)
-    for name in METHODS:
-        options = {"against": columns[:10]} if name == "cca" else {}
-        k = min(5, make_method(name, options).most_factors(columns, 7))
-        reducer = Reducer(
-            method=name, k=k, inputCols=columns, labelCol="Cover_Type", options=options
-        )
-        try:
-            seconds, model = timed(partial(reducer.fit, frame))
-        except MissingExtra as error:
-            print(f"  {name}: {error}")
-            continue
-        embedding = (
-            model.transform(frame).select("embedding").write.format("noop").mode("overwrite")
-        )
-        show(f"{name}, k = {k}", seconds, f"{timed(embedding.save)[0]:.1f} s to embed")
+def scan(spark: SparkSession) -> None:
+    """Reading 10⁸ cells through Spark, × a plain mapInArrow scan of 100 columns"""
+
+    def count(batches: Batches) -> Batches:
+        yield pa.record_batch([[sum(map(len, batches))]], ["rows"])
+
+    def ours(path: Path) -> None:
+        planned = plan_scan(spark.read.parquet(str(path)).where("id >= 0"), features_of(path))
+        with planned.tuned():
+            planned.map(count, "rows long").collect()
+
+    plain = spark.read.parquet(str(generated())).drop("id").mapInArrow
+    floor, _ = timed(lambda: plain(count, "rows long").collect(), 3)
+    for width, goal in ((500, 1.5), (5_000, 5)):
+        seconds, _ = timed(partial(ours, generated(10**8 // width, width)), 3)
+        slower(f"{width:,} columns", seconds, floor, goal)

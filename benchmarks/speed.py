@@ -1,42 +1,30 @@
 """Time nmfspark beside its peers, in one run: `python -m benchmarks.speed [SECTION ...]`.
 
-With no section it runs the headline ones; `all` takes half an hour and 35 GB of disk. Generated
-tables are kept in NMFSPARK_SCRATCH (build/bench), and real ones are found in NMFSPARK_DATA.
+With no section it runs all but the two largest, which need 40 GB of disk. Generated tables are kept
+in NMFSPARK_SCRATCH (build/bench), and real ones are found in NMFSPARK_DATA.
 """
 
-import argparse
 import inspect
 from contextlib import ExitStack
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import fitting, jobs, shapes
-from benchmarks.harness import features_of, generated
+from benchmarks import families, fitting, jobs, scoring, shapes
+from benchmarks.harness import chosen_sections, features_of, generated
 from nmfspark import Reducer
 from nmfspark.spark.runtime.session import spark_session
 
-HEADLINE = [
-    fitting.growth,
-    fitting.large,
-    fitting.covtype,
-    fitting.wider,
-    fitting.epoch,
-    fitting.pca,
-    jobs.demo,
+USUAL = [
+    *(fitting.growth, fitting.large, fitting.covtype, fitting.wider, fitting.tall, fitting.small),
+    *(fitting.epoch, fitting.pca, scoring.transform, scoring.nightly),
+    *(shapes.topics, shapes.bbc, shapes.incomplete, shapes.wide, shapes.scan, families.methods),
+    *(jobs.evaluation, jobs.demo, jobs.job),
 ]
-OTHERS = [
-    *(fitting.small, fitting.transform),
-    *(shapes.topics, shapes.bbc, shapes.incomplete, shapes.wide, shapes.methods),
-    *(jobs.nightly, jobs.job, jobs.long_job, jobs.beyond_memory),
-]
-SECTIONS = {section.__name__: section for section in HEADLINE + OTHERS}
+LARGEST = [jobs.long_job, jobs.beyond_memory]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"all, or any of: {', '.join(SECTIONS)}")
-    names = parser.parse_args().sections
-    chosen = [SECTIONS[name] for name in (SECTIONS if names == ["all"] else names)] or HEADLINE
+    chosen = chosen_sections(__doc__, USUAL, LARGEST)
     blas = next(library for library in threadpool_info() if library["user_api"] == "blas")
     print(f"BLAS: {blas['num_threads']} threads, {blas.get('architecture')} kernels")
     with ExitStack() as stack:

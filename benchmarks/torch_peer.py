@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from benchmarks.harness import DATA, features_of, folded, show, timed, values_of
+from benchmarks.harness import DATA, features_of, fold, show, timed, values_of, z_scores
 from nmfspark import Reducer
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.passes import Blocks
@@ -86,7 +86,7 @@ def race(ours: Network, seconds: float, rows: torch.Tensor, judge: Blocks) -> tu
 
 def compare_times(methods: list[str]) -> None:
     path = DATA / "covtype.parquet"
-    matrix = folded(values_of(path))
+    matrix = fold(z_scores(values_of(path)))
     # Errors are estimated on a weighted sample that neither side trains on in particular.
     judge = Blocks.of(Blocks.of(Block(matrix)).sample(40_000, seed=1).block)
     print(f"covtype, k = {_K}: from Parquet on Spark, against PyTorch in memory")

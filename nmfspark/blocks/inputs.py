@@ -121,7 +121,8 @@ def is_vector(arrow_type: pa.DataType) -> bool:
 
 def as_floats(column: pa.Array) -> Array:
     """Any numeric, decimal or boolean column as float64, with NaN for null."""
-    return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    floats = column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
+    return np.asarray(floats.to_numpy(zero_copy_only=False))
 
 
 def as_text(column: pa.Array) -> pa.Array:
@@ -137,7 +138,15 @@ def as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(column.type):  # in UTC, whatever the session's time zone
         texts = _shortest(column.cast(pa.timestamp(column.type.unit)).cast(pa.string()))
         return pc.replace_substring(texts, " 00:00:00", "")
+    if isinstance(column.type, pa.BaseExtensionType) or "binary" in str(column.type):  # or a UUID
+        return pa.array([_spelt(value) for value in column.to_pylist()], pa.string())
     return column.cast(pa.string())
+
+
+def _spelt(value: object) -> str | None:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return None if value is None else str(value)
 
 
 def _has_many_spellings(arrow_type: pa.DataType) -> bool:

@@ -108,6 +108,10 @@ class Method(ABC):
     def encode(self, arrays: Arrays, block: Block) -> Array:
         """rows × k. A row's code must not depend on the other rows of its block."""
 
+    def encoding_matrix(self, arrays: Arrays) -> Array | None:
+        """n × k, if a complete row's codes are its product with this, clipped at 0 if folded."""
+        return None
+
     def decode(self, arrays: Arrays, codes: Array) -> Array:
         """rows × n, folded if the method folds. By default, codes × components."""
         return np.asarray(codes @ self.components(arrays))

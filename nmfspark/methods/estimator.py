@@ -78,8 +78,9 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Array:
         """rows × k. A DataFrame's columns are matched by name."""
-        embedding = np.concatenate(self._by_chunk(X, lambda rows: self.model_.score(rows)[0]))
-        return embedding.astype(np.float32) if _is_float32(X) else embedding
+        data = self._as_in_training(X)
+        embedding: Array = np.empty((in_memory.count_rows(data), self.model_.k), _float_type(X))
+        return self._filled(embedding, data, lambda rows: self.model_.score(rows)[0])
 
     @available_if(_is_invertible)
     def inverse_transform(self, X: Any) -> Any:
@@ -98,7 +99,9 @@ class Estimator(TransformerMixin, BaseEstimator):
     @available_if(_is_invertible)
     def row_errors(self, X: Any) -> Array:
         """Each row's root mean square error on the scaled table, over its observed cells."""
-        return np.concatenate(self._by_chunk(X, lambda rows: self.model_.score(rows, True)[1]))
+        data = self._as_in_training(X)
+        errors = np.empty(in_memory.count_rows(data))
+        return self._filled(errors, data, lambda rows: self.model_.score(rows, True)[1])
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)
@@ -140,7 +143,16 @@ class Estimator(TransformerMixin, BaseEstimator):
             return check_random_state(self.random_state).randint(2**31)
         return self.random_state
 
-    def _by_chunk(self, X: Any, function: Callable[[Rows], Any]) -> list[Array]:
+    def _filled(self, result: Array, data: Any, function: Callable[[Rows], Any]) -> Array:
+        layout = self.model_.layout
+
+        def fill(rows: slice) -> None:
+            result[rows] = function(in_memory.read(data, layout, rows))
+
+        in_threads(fill, in_memory.chunks(data, layout))
+        return result
+
+    def _as_in_training(self, X: Any) -> Any:
         check_is_fitted(self)
         layout = self.model_.layout
         if isinstance(X, pd.DataFrame) and (
@@ -159,8 +171,7 @@ class Estimator(TransformerMixin, BaseEstimator):
                     f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
                     f"{layout.width} features as input."
                 )
-        chunks = in_memory.chunks(data, layout)
-        return in_threads(lambda rows: function(in_memory.read(data, layout, rows)), chunks)
+        return data
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -202,5 +213,5 @@ def _has_names(X: Any) -> bool:
     return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
 
 
-def _is_float32(X: Any) -> bool:
-    return getattr(X, "dtype", None) == np.float32
+def _float_type(X: Any) -> type:
+    return np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64

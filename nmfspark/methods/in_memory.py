@@ -97,11 +97,15 @@ def as_matrix(X: Any) -> Any:
     return matrix
 
 
+def count_rows(data: Any) -> int:
+    return int(data.num_rows if isinstance(data, pa.RecordBatch) else data.shape[0])
+
+
 def chunks(data: Any, layout: Layout) -> list[slice]:
+    count = count_rows(data)
     if isinstance(data, pa.RecordBatch):
-        count, cells_per_row = data.num_rows, min(layout.cells_per_row(data), layout.width)
+        cells_per_row = min(layout.cells_per_row(data), layout.width)
     else:
-        count = data.shape[0]
         cells_per_row = max(data.size // count, 1)  # a sparse matrix's size is its stored cells
     step = max(_CHUNK_CELLS // cells_per_row, min(256, 16 * _CHUNK_CELLS // cells_per_row))
     if cells_per_row < layout.width:

@@ -15,6 +15,7 @@ from nmfspark.blocks.matrix import Array, Arrays, SparseRows, row_energy
 from nmfspark.blocks.scaling import Scaling
 from nmfspark.methods.base import Method
 from nmfspark.methods.output import OutputMap
+from nmfspark.methods.projection import Projection
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,12 +91,23 @@ class Model:
         This works in float64, so that a row's result does not depend on its batch.
         """
         self.layout.refuse_faults(rows.oddities)
+        is_plain = rows.complete and isinstance(rows.values, np.ndarray)
+        if is_plain and not with_errors and self._projection:
+            return self._projection(rows.values), None
         embeddings, errors = [], []
         for tile in self.scaling.exact_tiles(rows):
             embeddings.append(self.embed(tile))
             if with_errors:
                 errors.append(self.row_errors(tile, embeddings[-1]))
         return np.concatenate(embeddings), np.concatenate(errors) if with_errors else None
+
+    @cached_property
+    def _projection(self) -> Projection | None:
+        matrix = self.method.encoding_matrix(self.arrays)
+        if matrix is None or self.scaling.knee is not None:
+            return None
+        ordered = self.output.apply(matrix.astype(np.float64)) * self._code_unit
+        return Projection.of(ordered, self.scaling, self.folding)
 
     def invert(self, embedding: Array) -> Array:
         """Rows in the user's units."""

@@ -11,6 +11,7 @@ from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, SparseRows, dense, elementwise
 from nmfspark.blocks.partitions import add_up
 from nmfspark.blocks.passes import Blocks
+from nmfspark.numerics.eigen import eigen, orthonormal
 
 WIDEST_EXACT = 2_000  # each task returns an n × n matrix: 32 MB at this width
 _DENSE_ABOVE = 0.05  # share of stored cells past which BLAS beats a sparse product
@@ -81,8 +82,8 @@ def covariance_of(totals: Arrays, centred: bool = True) -> Array:
 
 
 def axes_of(covariance: Array, count: int | None = None) -> Axes:
-    variances, vectors = np.linalg.eigh(covariance)
-    return _without_noise(variances[::-1][:count], vectors.T[::-1][:count], np.diag(covariance))
+    variances, vectors = eigen(covariance)
+    return _without_noise(variances[:count], vectors[:count], np.diag(covariance))
 
 
 def whitening_of(covariance: Array) -> Array:
@@ -111,16 +112,15 @@ def _randomized_axes(data: Blocks, count: int, seed: int) -> Axes:
     totals: Arrays = {}
     captured = 0.0
     for _ in range(_MOST_PASSES):
-        fresh = _orthonormal(_orthonormal(fresh, basis), basis)  # twice, as rounding undoes once
+        fresh = _beyond(_beyond(fresh, basis), basis)  # twice, as rounding undoes once
         if not len(fresh):
             break
         directions = np.ascontiguousarray(fresh.T, np.float32)
         totals |= data.sum(partial(_image_sums, directions=directions, squares=not totals))
         basis = np.vstack([basis, fresh])
         images = np.vstack([images, totals["images"] / totals["rows"]])
-        variances, rotation = np.linalg.eigh(basis @ images.T)
-        variances, rotation = variances[::-1], rotation.T[::-1][: 2 * size]
-        basis, images = rotation @ basis, rotation @ images
+        variances, rotation = eigen(basis @ images.T)
+        basis, images = rotation[: 2 * size] @ basis, rotation[: 2 * size] @ images
         previous, captured = captured, variances[:count].sum()
         if captured - previous <= _SETTLED * captured:
             break
@@ -138,13 +138,10 @@ def _image_sums(block: Block, directions: Array, squares: bool) -> Arrays:
     return sums
 
 
-def _orthonormal(rows: Array, against: Array) -> Array:
+def _beyond(rows: Array, against: Array) -> Array:
     """Orthonormal rows that span what `rows` add to the orthonormal rows `against`."""
     rows = rows * reciprocal(np.linalg.norm(rows, axis=1, keepdims=True))
-    rows -= (rows @ against.T) @ against
-    squares, rotation = np.linalg.eigh(rows @ rows.T)
-    kept = squares > _ROUNDING
-    return np.asarray((rotation[:, kept] / np.sqrt(squares[kept])).T @ rows)
+    return orthonormal(rows - (rows @ against.T) @ against, energy=1)
 
 
 def _without_noise(variances: Array, vectors: Array, diagonal: Array) -> Axes:

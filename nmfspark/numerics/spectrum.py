@@ -8,6 +8,7 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, dense, row_energy
+from nmfspark.numerics.eigen import eigen, orthonormal
 from nmfspark.numerics.moments import row_weights
 
 _EXACT_WIDTH = 512  # up to here, the n × n matrix is quicker than subspace iteration
@@ -45,28 +46,15 @@ def spectrum(block: Block, rank: int, seed: int) -> Spectrum:
     if block.width <= max(_EXACT_WIDTH, size):
         rooted = (dense(t.values) * np.sqrt(row_weights(t))[:, None] for t in block.tiles())
         moment = sum((tile.T @ tile).astype(np.float64) for tile in rooted)
-        energies, axes = _eigen(moment / row_weights(block).sum())
+        energies, axes = eigen(moment / row_weights(block).sum())
     else:
         basis = np.random.default_rng(seed).standard_normal((size, block.width), np.float32)
         for _ in range(_POWER_STEPS):
-            basis = _orthonormal(((values @ basis.T).T * shares) @ values)
+            basis = orthonormal(((values @ basis.T).T * shares) @ values)
         scores = (values @ basis.T).astype(np.float64)
-        energies, rotation = _eigen((scores.T * shares) @ scores)
+        energies, rotation = eigen((scores.T * shares) @ scores)
         axes = rotation @ basis
     kept = energies > _ROUNDING * energies.max(initial=0)
     energy = float(shares @ row_energy(values))
     rest = max(min(energy - energies[kept].sum(), energies[kept].min(initial=energy)), 0)
     return Spectrum(energies[kept], axes[kept].astype(values.dtype), float(rest), energy)
-
-
-def _eigen(symmetric: Array) -> tuple[Array, Array]:
-    energies, axes = np.linalg.eigh(symmetric)
-    return energies[::-1], axes.T[::-1]
-
-
-def _orthonormal(rows: Array) -> Array:
-    """A basis of the rows' span. On very wide rows this is many times quicker than QR."""
-    exact = rows.astype(np.float64)
-    energies, axes = _eigen(exact @ exact.T)
-    kept = energies > _ROUNDING**2 * energies.max(initial=0)
-    return np.asarray((axes[kept] / np.sqrt(energies[kept])[:, None]) @ exact, rows.dtype)

@@ -32,6 +32,11 @@ def literal(text: str) -> str:
     return f"CAST(X'{text.encode().hex()}' AS STRING)"
 
 
+def no_glob(path: str) -> str:
+    """A path that Spark's file readers take literally, brackets and stars included."""
+    return re.sub(r"[][{}*?\\]", r"\\\g<0>", path)
+
+
 def redact(text: str) -> str:
     """Text without the credentials that URLs in it may carry."""
     return _QUERY.sub(r"\1", _USER.sub(r"\1", _PASSWORD.sub("", text)))

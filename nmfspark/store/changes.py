@@ -11,7 +11,8 @@ from pyspark.sql import functions as F
 
 from nmfspark.spark.locations import quote
 from nmfspark.spark.runtime.frames import to_table
-from nmfspark.store.delta import DeltaTable
+from nmfspark.spark.runtime.settings import overridden
+from nmfspark.store.delta import BULK_WRITES, DeltaTable
 from nmfspark.store.schemas import ScoringRow
 
 VERSION = "_commit_version"
@@ -88,17 +89,19 @@ def merge(output: DeltaTable, arrived: DataFrame, departed: DataFrame, ids: Sequ
     marked.where("_last").createOrReplaceTempView(view)
     columns = [quote(name) for name in arrived.columns if name != VERSION]
     abort = f"CAST(raise_error('{_AMBIGUOUS}') AS STRING)"
+    statement = f"""
+        MERGE INTO {output.location.sql} AS old USING {view} AS new
+        ON {" AND ".join(f"old.{key} = new.{key}" for key in keys)}
+        WHEN MATCHED AND (new._odd OR new._new) THEN UPDATE SET run_id = {abort}
+        WHEN MATCHED AND new._arrives
+            THEN UPDATE SET {", ".join(f"{column} = new.{column}" for column in columns)}
+        WHEN MATCHED THEN DELETE
+        WHEN NOT MATCHED AND new._odd THEN INSERT (run_id) VALUES ({abort})
+        WHEN NOT MATCHED AND new._arrives THEN INSERT ({", ".join(columns)})
+            VALUES ({", ".join(f"new.{column}" for column in columns)})
+    """
     try:
-        output.execute(f"""
-            MERGE INTO {output.location.sql} AS old USING {view} AS new
-            ON {" AND ".join(f"old.{key} = new.{key}" for key in keys)}
-            WHEN MATCHED AND (new._odd OR new._new) THEN UPDATE SET run_id = {abort}
-            WHEN MATCHED AND new._arrives
-                THEN UPDATE SET {", ".join(f"{column} = new.{column}" for column in columns)}
-            WHEN MATCHED THEN DELETE
-            WHEN NOT MATCHED AND new._odd THEN INSERT (run_id) VALUES ({abort})
-            WHEN NOT MATCHED AND new._arrives THEN INSERT ({", ".join(columns)})
-                VALUES ({", ".join(f"new.{column}" for column in columns)})
-        """)
+        with overridden(output.spark, BULK_WRITES):
+            output.execute(statement)
     finally:
         output.spark.catalog.dropTempView(view)

@@ -14,7 +14,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructType
 
-from nmfspark.spark.locations import Location, literal, quote
+from nmfspark.spark.locations import Location, literal, no_glob, quote
+from nmfspark.spark.runtime.settings import overridden
 
 _ATTEMPTS = 8
 _CONFLICT = re.compile(
@@ -25,6 +26,16 @@ _CONFLICT = re.compile(
 _ABSENT = re.compile(r"NOT_FOUND|DOES_NOT_EXIST|MISSING_DELTA_TABLE|MISSING_TRANSACTION_LOG")
 _NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 _MAPPING = "delta.columnMapping.mode"
+BULK_WRITES: dict[str, str | int | bool] = {
+    # Otherwise Spark sorts every row by the partition column, although that has one value.
+    "spark.sql.maxConcurrentOutputFileWriters": 8,
+    # Floats and blocks never repeat, and each block would be copied again as a minimum or maximum.
+    "parquet.enable.dictionary": False,
+    "parquet.enable.dictionary#run_id": True,
+    "parquet.column.statistics.enabled#block": False,
+    # A merge of many columns makes a method that is too long for the JVM to compile.
+    "spark.sql.codegen.hugeMethodLimit": 8000,
+}
 
 
 def is_in(column: str, values: Iterable[str]) -> str:
@@ -68,7 +79,8 @@ class DeltaTable:
 
     def replace(self, frame: DataFrame) -> None:
         """Swap every row in one commit."""
-        self._write(frame, "overwrite", None, {"overwriteSchema": True})
+        with overridden(self.spark, BULK_WRITES):
+            self._write(frame, "overwrite", None, {"overwriteSchema": True})
 
     def delete(self, where: str) -> None:
         self.execute(f"DELETE FROM {self.location.sql} WHERE {where}")
@@ -132,7 +144,7 @@ def files_under(spark: SparkSession, folder: Location) -> list[str] | None:
     """Files at any depth on any file system, hidden ones aside; None if there is no such path."""
     reader = spark.read.format("binaryFile").option("recursiveFileLookup", True)
     try:
-        return reader.load(re.sub(r"[][{}*?\\]", r"\\\g<0>", folder.text)).inputFiles()
+        return reader.load(no_glob(folder.text)).inputFiles()
     except AnalysisException as error:
         if _ABSENT.search(str(error)):
             return None

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
+from pyspark.sql import DataFrame
 from pyspark.sql.types import StructField
 
 from nmfspark.errors import InputError, listing
@@ -21,19 +22,12 @@ from nmfspark.spark.engine.scoring import Scores
 from nmfspark.spark.runtime.frames import to_frame
 from nmfspark.spark.runtime.settings import overridden
 from nmfspark.store.checkpoints import has_results, maybe_running
-from nmfspark.store.delta import is_in
+from nmfspark.store.delta import BULK_WRITES, is_in
 from nmfspark.store.folded import drop_folded, write_folded
 from nmfspark.store.schemas import MetricRow, RunRow, now
 from nmfspark.store.tables import Tables, together
 
 _OWN_COLUMNS = re.compile(r"run_id|embedding|error|factor_\d+", re.IGNORECASE)
-_BULK_WRITES: dict[str, str | int | bool] = {
-    # Otherwise Spark sorts every row by the partition column, although that has one value.
-    "spark.sql.maxConcurrentOutputFileWriters": 8,
-    # Floats and blocks never repeat, and each block would be copied again as a minimum or maximum.
-    "parquet.enable.dictionary": False,
-    "parquet.column.statistics.enabled#block": False,
-}
 
 
 def refuse_own_names(keys: Iterable[str]) -> None:
@@ -60,10 +54,10 @@ def require_storable(tables: Tables, keys: Sequence[StructField]) -> None:
             )
 
 
-def write_metrics(tables: Tables, key: str, model: Model, metrics: Iterable[Metric]) -> None:
+def metric_rows(tables: Tables, model: Model, metrics: Iterable[Metric]) -> DataFrame:
     rows = [MetricRow(model.method.name, model.k, *metric, model.seed) for metric in metrics]
     rows = [replace(row, k=row.epoch) if row.name == RANK_ERROR else row for row in rows]
-    tables["metrics"].put(tables.frame(MetricRow, rows), "run_id", key)
+    return tables.frame(MetricRow, rows)
 
 
 def write_run(
@@ -79,12 +73,12 @@ def write_run(
     inputs = tables["folded"].values("input_id")
     is_kept = run.input_id in inputs and bool(run.id_columns)  # a retry may number rows anew
     factors = to_frame(tables.spark, to_records(model))
-    with overridden(tables.spark, _BULK_WRITES):
+    with overridden(tables.spark, BULK_WRITES):
         together(
             lambda: None if is_kept else write_folded(tables, run.input_id, packed),
             lambda: tables["embeddings"].put(scores.frame(), "run_id", run_id),
             lambda: tables["factors"].put(factors, "run_id", run_id),
-            lambda: write_metrics(tables, run_id, model, metrics),
+            lambda: tables["metrics"].put(metric_rows(tables, model, metrics), "run_id", run_id),
         )
     packed.verify()
     scores.held.verify()

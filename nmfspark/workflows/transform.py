@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from nmfspark.blocks.survey import resolve
 from nmfspark.errors import InputError
@@ -23,7 +24,7 @@ from nmfspark.store.changes import NeedsFullScoring
 from nmfspark.store.delta import DeltaTable
 from nmfspark.store.folded import staging_in_store
 from nmfspark.store.output import output_rows, record_scoring
-from nmfspark.store.runs import refuse_own_names, write_metrics
+from nmfspark.store.runs import metric_rows, refuse_own_names
 from nmfspark.store.schemas import RunRow, ScoringRow
 from nmfspark.store.tables import Tables, together
 from nmfspark.workflows.identity import new_id
@@ -201,9 +202,11 @@ class _Job:
                 log.info("%s %s", f"{figures[name]:,.0f}", meaning)
         figures |= {} if drift is None else {"drift": drift}
         metrics = [Metric(name, value, "scoring") for name, value in figures.items()]
+        rows = metric_rows(self.tables, self.model, metrics)
+        keyed = rows.select(F.lit(self.scoring_id).alias("run_id"), "*")
         recorded: ScoringRow = together(
             lambda: record_scoring(self.tables, scoring, self.output),
-            lambda: write_metrics(self.tables, self.scoring_id, self.model, metrics),
+            lambda: self.tables["metrics"].append(keyed, "run_id"),
         )[0]
         return recorded
 

@@ -115,6 +115,12 @@ def test_a_rows_code_does_not_depend_on_its_batch(name):
     np.testing.assert_allclose(alone, embedding[:8], atol=1e-6 * np.abs(embedding).max())
 
 
+def test_a_rows_code_does_not_depend_on_a_neighbours_missing_cell(name):
+    model, embedding = fitted(name)
+    beside_a_gap = model.transform(np.vstack([X, np.where(np.arange(WIDTH), X[0], np.nan)]))
+    np.testing.assert_allclose(beside_a_gap[:-1], embedding, atol=1e-6 * abs(embedding).max())
+
+
 def test_sparse_and_dense_rows_agree(name):
     model, embedding = fitted(name)
     rows = sparse.csr_array(X)

@@ -174,6 +174,11 @@ def test_a_category_is_known_under_another_type(trained, scored):
     np.testing.assert_allclose(model.transform(after), model.transform(before))
 
 
+def test_bytes_that_are_not_text_are_categories():
+    model = PCA(2, categorical="shop").fit(mixed_table().assign(shop=[b"\xff", b"ok"] * 60))
+    assert list(model.loadings_)[6:] == ["shop=\\xff", "shop=ok"]
+
+
 def test_pandas_bins_sparse_columns_and_numbered_labels():
     table = pd.DataFrame(VALUES[:, :3], columns=[10, 20, 30])
     model = PCA(2).fit(table)

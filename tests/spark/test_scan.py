@@ -7,10 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from pyspark import TaskContext
-from pyspark.ml.linalg import Vectors, VectorUDT
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -18,7 +15,8 @@ from nmfspark.errors import InputError
 from nmfspark.spark.runtime.arrow_types import BATCH_BYTES
 from nmfspark.spark.runtime.settings import overridden
 from nmfspark.spark.scan import direct
-from nmfspark.spark.scan.plan import map_rows, plan_scan
+from nmfspark.spark.scan.plan import plan_scan
+from tests.spark.scanned import every_type, table_of, write_arrow
 
 ODD_NAMES = ["a.b", "net sales (€)", "tick`", "a b", "a_b", "x#1 AS y"]
 # Spark 3.5 refuses ancient dates until it is told their calendar.
@@ -27,29 +25,6 @@ PROLEPTIC = {
     for kind in ("datetime", "int96")
     for way in ("Read", "Write")
 }
-
-
-def batches_of(scan):
-    """Every batch as the tasks saw it, in partition order and then batch order."""
-
-    def ship(batches):
-        for batch in batches:
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, batch.schema) as writer:
-                writer.write_batch(batch)
-            row = {"task": [TaskContext.get().partitionId()], "ipc": [sink.getvalue().to_pybytes()]}
-            yield pa.RecordBatch.from_pydict(row)
-
-    with scan.tuned():
-        shipped = scan.map(ship, "task long, ipc binary").collect()
-    shipped.sort(key=lambda row: row.task)
-    batches = [pa.ipc.open_stream(bytes(row.ipc)).read_next_batch() for row in shipped]
-    assert all(batch.schema == scan.schema for batch in batches)
-    return batches
-
-
-def table_of(scan):
-    return pa.Table.from_batches(batches_of(scan), scan.schema)
 
 
 def ordinary(df, columns):
@@ -71,34 +46,6 @@ def read_both_ways(df, columns=None):
     assert ours.schema.names == columns
     assert ours.equals(sparks)
     return ours.to_pydict()
-
-
-def write_arrow(path, columns, **options):
-    path.parent.mkdir(exist_ok=True)
-    pq.write_table(pa.table(columns), path, **options)
-    return str(path)
-
-
-def every_type(spark):
-    schema = T._parse_datatype_string(
-        "id long, flag boolean, tiny byte, single float, money decimal(9,2), huge decimal(30,4), "
-        "text string, raw binary, day date, moment timestamp, wall timestamp_ntz, list array<float>"
-    ).add("vector", VectorUDT())
-    old, new = dt.datetime(1500, 3, 1, 1, 2, 3, 456789), dt.datetime(2024, 2, 29, 23, 59)
-    sparse, dense = Vectors.sparse(9, [1, 7], [0.5, 2.0]), Vectors.dense([1.0, 2.0])
-    money, huge = Decimal("-1.25"), Decimal(10**25)
-    rows = [
-        (1, True, -3, 0.5, money, huge, "é", b"\0", old.date(), old, old, [1.0, None], sparse),
-        (2, *[None] * 12),
-        (2**53 + 1, False, 7, -1.0, money, huge, "", b"", new.date(), new, new, [], dense),
-    ]
-    return spark.createDataFrame(rows, schema)
-
-
-@pytest.fixture(scope="module")
-def numbers(spark, tmp_path_factory):
-    path = tmp_path_factory.mktemp("numbers") / "numbers.parquet"
-    return write_arrow(path, {"id": np.arange(10), "x": np.arange(10) / 2})
 
 
 def test_every_type_is_read_directly_as_spark_gives_it(spark, tmp_path):
@@ -342,68 +289,3 @@ def test_a_wide_table_of_mixed_types_keeps_its_columns_and_nulls(spark, tmp_path
         columns[f"x{i}"] = pa.array(np.roll([i, None, 0], i).tolist()).cast(kinds[i % len(kinds)])
     df = spark.read.parquet(write_arrow(tmp_path / "t.parquet", columns))
     assert read_both_ways(df) == pa.table(columns).to_pydict()
-
-
-def count_rows(batch):
-    return [pa.array(range(batch.num_rows), pa.int64())]
-
-
-def test_map_rows_leaves_every_column_untouched(spark):
-    df = every_type(spark).select(
-        "*",
-        F.expr("map('k', moment)").alias("a.b"),
-        F.expr("named_struct('x y', id, 'z', list)").alias("tick`", metadata={"unit": "€"}),
-        F.lit(1).alias("id"),
-        F.lit(None).alias("c0"),
-    )
-    names = df.columns
-    added = T.StructType().add("c1", VectorUDT()).add("n", "long", nullable=False)
-
-    def compute(batch):
-        assert batch.schema.names == names
-        return [batch.column("vector"), *count_rows(batch)]
-
-    out = map_rows(df, compute, added)
-    assert out.schema == T.StructType(df.schema.fields + added.fields)
-    assert [row[:-1] for row in out.collect()] == [(*row, row.vector) for row in df.collect()]
-
-
-def test_map_rows_follows_a_delta_table_unless_it_is_pinned(spark, tmp_path):
-    def is_direct(df):
-        return "Range" in df._jdf.queryExecution().analyzed().toString()
-
-    spark.range(3).write.format("delta").save(str(tmp_path))
-    latest, pinned = (
-        map_rows(reader.load(str(tmp_path)), count_rows, T.StructType().add("n", "long"))
-        for reader in (
-            spark.read.format("delta"),
-            spark.read.format("delta").option("versionAsOf", 0),
-        )
-    )
-    spark.range(2).write.format("delta").mode("append").save(str(tmp_path))
-    assert (latest.count(), is_direct(latest)) == (5, False)
-    assert (pinned.count(), is_direct(pinned)) == (3, True)
-
-
-def test_map_rows_keeps_char_and_varchar(spark):
-    spark.sql("CREATE TABLE padded (a char(3), b varchar(3)) USING parquet")
-    spark.sql("INSERT INTO padded VALUES ('x', 'y')")
-    df = spark.table("padded")
-    out = map_rows(df, count_rows, T.StructType().add("n", "long"))
-    assert out.schema.fields[:2] == df.schema.fields
-    assert out.collect() == [("x  ", "y", 0)]
-    assert table_of(plan_scan(df, ["a", "b"])).to_pydict() == {"a": ["x  "], "b": ["y"]}
-    spark.sql("DROP TABLE padded")
-
-
-def test_map_rows_names_a_column_that_arrow_cannot_carry(spark):
-    with pytest.raises(InputError, match="'age' has type interval"):
-        map_rows(spark.sql("SELECT INTERVAL 1 YEAR AS age"), count_rows, T.StructType())
-
-
-def test_map_rows_on_a_stream(spark, numbers, tmp_path):
-    stream = spark.readStream.schema("id long, x double").parquet(os.path.dirname(numbers))
-    out = map_rows(stream, lambda batch: [batch.column("x")], T.StructType().add("y", "double"))
-    writer = out.writeStream.format("memory").queryName("streamed").trigger(availableNow=True)
-    writer.option("checkpointLocation", str(tmp_path)).start().awaitTermination()
-    assert sorted(spark.table("streamed").collect()) == [(i, i / 2, i / 2) for i in range(10)]

@@ -101,6 +101,16 @@ def test_an_output_that_someone_has_changed_is_scored_in_full(night, caplog):
     night.assert_current()
 
 
+@pytest.mark.operations
+def test_an_output_may_be_given_deletion_vectors(night):
+    night.sql("ALTER TABLE OUT SET TBLPROPERTIES (delta.enableDeletionVectors = true)")
+    night.sql("UPDATE SOURCE SET x0 = x0 + 1 WHERE id IN (30, 31)")
+    night.sql("DELETE FROM SOURCE WHERE id = 32")
+    assert night.score().mode == "incremental"
+    assert list((night.store.parent / "out").glob("deletion_vector*"))
+    night.assert_current()
+
+
 def test_an_id_cannot_take_the_name_of_a_column_of_the_output(spark, night, tmp_path):
     rows = as_frame(spark, table(planted()).rename(columns={"id": "run_id"}))
     with pytest.raises(InputError, match="column of its own named 'run_id'"):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.methods.neural.base import Neural
 from nmfspark.methods.neural.starts import SHALLOW
 from nmfspark.numerics.network import Layer, Wiring
@@ -23,3 +24,6 @@ class N2MFN2(Neural):
     @property
     def wiring(self) -> Wiring:
         return _AS_PUBLISHED if self.paper else SHALLOW
+
+    def encoding_matrix(self, arrays: Arrays) -> Array | None:
+        return None if self.paper else arrays["V"]

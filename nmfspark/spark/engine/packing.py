@@ -114,7 +114,8 @@ def scanned(
                 rows = replace(rows, labels=label.codes(batch.column(label.column)))
             arrays, summary = convert(rows)
             ids = batch.select(list(carried)) if carried else None
-            yield Piece(batch.num_rows, rows.checksum(), arrays, ids), summary
+            checksum = rows.checksum() if arrays else 0  # it guards what later passes read
+            yield Piece(batch.num_rows, checksum, arrays, ids), summary
 
     with ExitStack() as stack:
         with scan.tuned():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import re
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -28,6 +27,7 @@ from nmfspark.errors import InputError
 from nmfspark.spark.engine.merging import collect_merged
 from nmfspark.spark.locations import Location
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.session import is_connect, is_one_process
 
 log = logging.getLogger(__name__)
 
@@ -195,8 +195,7 @@ def _read_row(path: str, index: int) -> pa.RecordBatch:
 
 def _shared_folder(spark: SparkSession) -> str | None:
     """Spark's scratch folder, if this process and every task run on one machine."""
-    is_connect = ".connect." in type(spark).__module__
-    if is_connect or not re.fullmatch(r"local(\[.*\])?", spark.conf.get("spark.master") or ""):
+    if is_connect(spark) or not is_one_process(spark.conf.get("spark.master")):
         return None
     if spark.conf.get("spark.io.encryption.enabled", None) == "true":
         return None  # the user wants nothing on disk in the clear

@@ -66,6 +66,15 @@ def require_delta(spark: SparkSession) -> None:
         )
 
 
+def is_one_process(master: str | None) -> bool:
+    """Whether the driver's JVM is also the only executor."""
+    return bool(re.fullmatch(r"local(\[.*\])?", master or ""))
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return ".connect." in type(spark).__module__
+
+
 def require_java() -> None:
     """Refuse a missing or old Java, on which Spark's launcher fails obscurely."""
     home = os.environ.get("JAVA_HOME")
@@ -86,7 +95,7 @@ def require_java() -> None:
 def _on_databricks(spark: SparkSession) -> bool:
     # Databricks Connect runs elsewhere, and is known by the package that it replaces pyspark with.
     return "DATABRICKS_RUNTIME_VERSION" in os.environ or (
-        "databricks.connect" in sys.modules and ".connect." in type(spark).__module__
+        "databricks.connect" in sys.modules and is_connect(spark)
     )
 
 
@@ -108,7 +117,7 @@ def _start(app_name: str, catalog: bool, settings: dict[str, str]) -> SparkSessi
     jars = delta_jars.add_delta(jvm, conf)
     if master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    if re.fullmatch(r"local(\[.*\])?", master):
+    if is_one_process(master):
         defaults = _one_machine_settings(master)  # its executor shares the driver's class loader
     else:
         defaults = {}

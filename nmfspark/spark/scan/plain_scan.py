@@ -12,6 +12,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from nmfspark.spark.runtime.session import is_connect
 from nmfspark.spark.scan.parquet_files import Doubt, File
 
 _PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
@@ -81,7 +82,7 @@ def plain_scan(
 
 
 def _check_session(spark: SparkSession) -> None:
-    if type(spark).__module__.startswith("pyspark.sql.connect"):
+    if is_connect(spark):
         raise Doubt("the session uses Spark Connect")
     if "DATABRICKS_RUNTIME_VERSION" in os.environ:
         raise Doubt("Databricks controls access to the files")

@@ -9,7 +9,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from nmfspark.errors import InputError, listing
-from nmfspark.spark.locations import Location, redact
+from nmfspark.spark.locations import Location, no_glob, redact
 from nmfspark.spark.sources.csv.options import FORMATS
 
 _FORMAT_OF_SUFFIX = {
@@ -44,12 +44,12 @@ class File:
 
 def spark_path(location: Location) -> str:
     """The path for Spark's file readers, to which brackets in a real name would be a glob."""
-    return _escaped(location.text) if os.path.exists(location.text) else location.text
+    return no_glob(location.text) if os.path.exists(location.text) else location.text
 
 
 def is_delta(spark: SparkSession, folder: str) -> bool:
     try:
-        return bool(spark.read.format("binaryFile").load(_escaped(folder) + "/_delta_log").columns)
+        return bool(spark.read.format("binaryFile").load(no_glob(folder) + "/_delta_log").columns)
     except AnalysisException as error:
         if "PATH_NOT_FOUND" in str(error):
             return False
@@ -105,7 +105,3 @@ def refuse_parts_of_delta(spark: SparkSession, files: list[File], location: Loca
                 f"{location} has files of the Delta table {redact(folder)}, which may hold deleted "
                 "rows. Give that table's own path, and choose rows with --where."
             )
-
-
-def _escaped(path: str) -> str:
-    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)

@@ -5,7 +5,7 @@ A batch has the columns file, start and line, then any that the folder's partiti
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, groupby, pairwise
 
@@ -14,12 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmfspark.errors import InputError, listing
+from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.spark.sources.csv.cells import trimmed, values_of
 from nmfspark.spark.sources.csv.layout import Layout, column_names
 from nmfspark.spark.sources.csv.records import Piece, chunks, decoded, records
 from nmfspark.spark.sources.csv.survey import Survey
-
-Batches = Iterable[pa.RecordBatch]
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
