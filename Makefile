@@ -20,7 +20,7 @@ DEMO_TABLE := build/demo/breast-cancer.parquet
 install: $(INSTALLED) java
 
 test: install
-	@$(RUN) python -m pytest
+	@$(RUN) python -m pytest -n 2 --dist loadgroup
 
 test-operations: install
 	@$(RUN) python -m pytest -m operations
