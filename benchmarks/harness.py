@@ -24,7 +24,6 @@ ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("NMFSPARK_DATA", ROOT.parent / "shared" / "data"))
 SCRATCH = Path(os.environ.get("NMFSPARK_SCRATCH", ROOT / "build" / "bench"))
 _FILE_CELLS = 25_000_000
-logging.getLogger("nmfspark").setLevel(logging.WARNING)
 
 
 def generated(rows: int = 1_000_000, width: int = 100, rank: int = 20) -> Path:
@@ -139,6 +138,7 @@ def with_room(section: Callable[[Any], None]) -> None:
 def _in_session(section: Callable[[Any], None]) -> None:
     from nmfspark.spark.runtime.session import spark_session
 
+    _quieten()
     with spark_session("nmfspark benchmarks", settings={"spark.driver.memory": "4g"}) as spark:
         section(spark)
 
@@ -147,6 +147,7 @@ def chosen_sections(
     description: str, usual: Sequence[Callable[..., Any]], others: Sequence[Callable[..., Any]] = ()
 ) -> list[Callable[..., Any]]:
     """The sections that the command line names, or else the usual ones."""
+    _quieten()
     sections = {section.__name__: section for section in (*usual, *others)}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("sections", nargs="*", help=f"all, or any of: {', '.join(sections)}")
@@ -154,6 +155,10 @@ def chosen_sections(
     if unknown := set(names) - {"all", *sections}:
         parser.error(f"no section named {', '.join(unknown)}")
     return [sections[name] for name in (sections if "all" in names else names)] or list(usual)
+
+
+def _quieten() -> None:
+    logging.getLogger("nmfspark").setLevel(logging.WARNING)
 
 
 def show(

@@ -1,7 +1,7 @@
 """Scaling, folding, encoding and ordering as two small products, for methods that allow it.
 
-With d = x - shift, the positive and negative parts are (|d| ± d) / 2. So a folded row times V is
-d·A + |d|·B, and no scaled or folded copy of the rows is made.
+With d = x - shift, the negative part is max(d, 0) - d. So a folded row times V is
+d·A + max(d, 0)·B, and no scaled or folded copy of the rows is made.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _FEWEST_ROWS, _MOST_CELLS = 128, 1 << 16
 class Projection:
     shift: Array
     of_values: Array  # A, features × k
-    of_sizes: Array | None  # B; None if nothing is folded, and then codes may be negative
+    of_positives: Array | None  # B; None if nothing is folded, and then codes may be negative
 
     @staticmethod
     def of(matrix: Array, scaling: Scaling, folding: Folding | None) -> Projection:
@@ -31,23 +31,24 @@ class Projection:
         gain = scaling.gain[:, None]
         if folding is None:
             return Projection(scaling.shift, np.ascontiguousarray(gain * matrix), None)
-        difference = folding.unfold(matrix.T).T
-        total = 2 * matrix[: folding.width] - difference
-        halves = (np.ascontiguousarray(gain * part / 2) for part in (difference, total))
-        return Projection(scaling.shift, *halves)
+        positive = matrix[: folding.width]
+        negative = np.zeros_like(positive)
+        negative[folding.signed] = matrix[folding.width :]
+        parts = (np.ascontiguousarray(gain * part) for part in (-negative, positive + negative))
+        return Projection(scaling.shift, *parts)
 
     def __call__(self, values: Array) -> Array:
         """rows × k, for complete rows in the user's units."""
         width, k = self.of_values.shape
         step = max(min(_SMALL_PRODUCT // (width * k), _MOST_CELLS // width), _FEWEST_ROWS)
         embedding = np.empty((len(values), k))
-        shifts = np.empty_like(values[:step])  # whole, so that subtracting it is one long loop
-        shifts[:] = self.shift
-        deviations = np.empty_like(shifts)
+        # Whole tiles, not a row and a scalar, so that numpy runs each step as one long loop.
+        shifts, zeros, deviations = (np.zeros_like(values[:step]) for _ in range(3))
+        shifts += self.shift
         for start in range(0, len(values), step):
             tile, codes = values[start : start + step], embedding[start : start + step]
             own = np.subtract(tile, shifts[: len(tile)], out=deviations[: len(tile)])
             np.matmul(own, self.of_values, out=codes)
-            if self.of_sizes is not None:
-                codes += np.abs(own, out=own) @ self.of_sizes
-        return embedding if self.of_sizes is None else embedding.clip(0, None, out=embedding)
+            if self.of_positives is not None:
+                codes += np.maximum(own, zeros[: len(tile)], out=own) @ self.of_positives
+        return embedding if self.of_positives is None else embedding.clip(0, None, out=embedding)
