@@ -1,5 +1,6 @@
 """Retries, refits, promotion and pruning. `tests/operations` does the same with real kills."""
 
+import os
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -122,6 +123,9 @@ def test_two_jobs_refit_promote_and_prune(spark, tmp_path, monkeypatch):
     for run_id, attempt in {"running": alive, "dead": replace(alive, pid=2**22 + 1)}.items():
         checkpoints.begin(store.tables, run_id, attempt)
         store.tables["embeddings"].put(store.embeddings().drop("run_id"), "run_id", run_id)
+    # A job that loses the race to create a table leaves a file uncommitted, which goes by its age.
+    for path in (tmp_path / "s").glob("*/run_id=[fe]*/*.parquet"):
+        os.utime(path, (0, 0))
     pruned = store.prune(keep=1)
     assert (pruned.removed, pruned.abandoned, pruned.running) == (
         ["experiment"],

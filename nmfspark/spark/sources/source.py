@@ -21,7 +21,7 @@ from nmfspark.spark.sources.csv.survey import stray_word
 _NOT_FOUND = re.compile("TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|REQUIRES_SINGLE_PART_NAMESPACE")
 _REMEDIES = {
     "NANOS": "Write timestamps in microseconds (in pandas: coerce_timestamps='us').",
-    "MALFORMED_RECORD": "JSON input needs one whole object on each line.",
+    "MALFORMED_RECORD|Malformed records": "JSON input needs one whole object on each line.",
     "MERGE": "Give each column one type in all the files.",
     "No FileSystem|ClassNotFound": "Add that file system's connector with spark-submit --packages.",
 }

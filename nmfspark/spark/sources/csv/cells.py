@@ -62,7 +62,7 @@ def kinds_of(cells: pa.Array) -> np.ndarray:
         found = matches(cells, pattern)
         if found.any():
             kinds[left[found]] = kind
-            left, cells = left[~found], cells.filter(~found)
+            left, cells = left[~found], cells.filter(pa.array(~found))
     return kinds
 
 
