@@ -64,16 +64,15 @@ class Trap:
 
 
 def _hanging(frame, flag):
-    """The same rows, but of two tasks the second never ends, once the first has written."""
+    """The same rows in one task, and a second task that never ends, once the first has written."""
 
     def hang(batches):
-        from pyspark import TaskContext
-
+        while not any(flag.parent.rglob(f"{flag.name.split()[1]}/**/part-*")):
+            time.sleep(0.05)
+        flag.touch()
+        threading.Event().wait()
         yield from batches
-        if TaskContext.get().partitionId() == 1:
-            while not any(flag.parent.rglob(f"{flag.name.split()[1]}/**/part-*")):
-                time.sleep(0.05)
-            flag.touch()
-            threading.Event().wait()
 
-    return frame.repartition(2).mapInArrow(hang, frame.schema)
+    return frame.coalesce(1).union(
+        frame.sparkSession.range(0, 1, 1, 1).mapInArrow(hang, frame.schema)
+    )
