@@ -64,15 +64,15 @@ class Trap:
 
 
 def _hanging(frame, flag):
-    """The same rows in one task, and a second task that never ends, once the first has written."""
+    """The same rows, and one more task that never ends, once the others have written."""
 
     def hang(batches):
-        while not any(flag.parent.rglob(f"{flag.name.split()[1]}/**/part-*")):
-            time.sleep(0.05)
-        flag.touch()
-        threading.Event().wait()
-        yield from batches
+        if any(batch.num_rows for batch in batches):
+            while not any(flag.parent.rglob(f"{flag.name.split()[1]}/**/part-*")):
+                time.sleep(0.05)
+            flag.touch()
+            threading.Event().wait()
+        yield from ()
 
-    return frame.coalesce(1).union(
-        frame.sparkSession.range(0, 1, 1, 1).mapInArrow(hang, frame.schema)
-    )
+    # Two partitions, since Spark joins a union of single ones into one task.
+    return frame.union(frame.sparkSession.range(0, 1, 1, 2).mapInArrow(hang, frame.schema))
