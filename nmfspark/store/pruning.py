@@ -15,7 +15,8 @@ from nmfspark.store.folded import drop_folded, lately_staged
 from nmfspark.store.schemas import TABLES
 from nmfspark.store.tables import Tables, together
 
-_BY_RUN = ("factors", "embeddings", "metrics", "checkpoints", "staging")
+# In the order of deletion: after a killed prune, the others show whose metrics are left.
+_BY_RUN = ("metrics", "factors", "embeddings", "checkpoints", "staging")
 _SHRINKING = (*_BY_RUN, "runs", "folded")  # the other tables are only ever appended to
 _RETENTION_CHECK = "spark.databricks.delta.retentionDurationCheck.enabled"
 
@@ -56,13 +57,17 @@ def prune(tables: Tables, keep: int, abandoned_after_hours: float) -> Pruned:
     kept = [run_id for run_id in runs if run_id in needed]
     removed = [run_id for run_id in runs if run_id not in needed]
 
-    if removed:  # first, so that no reader is given a run whose rows are going
+    if headers := written["checkpoints"] & finished:  # without its row, a run would seem to be live
+        tables["checkpoints"].delete(is_in("run_id", headers))
+        written["checkpoints"] -= headers
+    if removed:  # before its other rows, so that no reader is given a part of a run
         tables["runs"].delete(is_in("run_id", removed))
     spared = {table: {*kept, *running} for table in _BY_RUN}
     spared["checkpoints"] = set(running)
     spared["staging"] = {*running, *lately_staged(tables, silence)}
     # Scorings and evaluations have no `runs` row, and their metrics are their record.
-    spared["metrics"] |= evaluated | (written["metrics"] - set(removed) - written["checkpoints"])
+    trained = {*removed, *written["checkpoints"], *written["factors"]}
+    spared["metrics"] |= evaluated | (written["metrics"] - trained)
     for table, keys in written.items():
         if doomed := [key for key in keys if key.partition("/")[0] not in spared[table]]:
             tables[table].delete(is_in("run_id", doomed))
@@ -70,7 +75,7 @@ def prune(tables: Tables, keep: int, abandoned_after_hours: float) -> Pruned:
     drop_folded(tables, inputs)
 
     _free_files(tables, busy=TABLES if running else ["staging"])
-    abandoned = sorted(written["checkpoints"] - finished - set(running))
+    abandoned = sorted(written["checkpoints"] - set(running))
     return Pruned(kept, removed, abandoned, sorted(running), len(inputs))
 
 
