@@ -117,7 +117,14 @@ def _against_nmf(spark: SparkSession, path: Path, k: int, goals: dict[str, float
 
 
 def _over_connect(path: Path, k: int) -> dict[str, float]:
-    settings = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.ui.enabled": "false"}
+    warnings.filterwarnings("ignore", "Failed to set")  # the server has them from its start
+    settings = {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "OFF",
+        "spark.driver.memory": "2g",  # for the cache, beside two row groups of 200 MB
+    }
     spark = SparkSession.builder.remote("local[*]").config(map=settings).getOrCreate()
     view, reducer = filtered_view(spark, path), Reducer(k=k, inputCols=features_of(path))
     return {

@@ -29,8 +29,12 @@ _FILE_CELLS = 25_000_000
 def generated(rows: int = 1_000_000, width: int = 100, rank: int = 20) -> Path:
     """Parquet files of a product of gamma(0.5, 1) matrices, plus noise of deviation 0.3."""
     folder = SCRATCH / f"{rows}x{width}"
-    if (folder / "_SUCCESS").exists():
-        return folder
+    if not (folder / "_SUCCESS").exists():  # elsewhere, so that it does not swell this process
+        in_new_process(_generate, folder, rows, width, rank)
+    return folder
+
+
+def _generate(folder: Path, rows: int, width: int, rank: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(0)
     parts, step = random.gamma(0.5, 1, (rank, width)), _FILE_CELLS // width
@@ -43,7 +47,6 @@ def generated(rows: int = 1_000_000, width: int = 100, rank: int = 20) -> Path:
         group = count if width < 1000 else count // 2
         pq.write_table(table, folder / f"part-{start:09}.parquet", row_group_size=group)
     (folder / "_SUCCESS").touch()
-    return folder
 
 
 def emptied(name: str) -> Path:
