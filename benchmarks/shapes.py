@@ -29,6 +29,7 @@ from benchmarks.harness import (
     slower,
     timed,
     values_of,
+    with_room,
     z_scores,
 )
 from nmfspark import Reducer, from_long
@@ -155,9 +156,12 @@ def wide(spark: SparkSession) -> None:
     show("largest task, MiB", peaks["task"], at_most=1024)
 
 
-def scan(spark: SparkSession) -> None:
+def scan() -> None:
     """Reading 10⁸ cells through Spark, × a plain mapInArrow scan of 100 columns"""
+    with_room(_scans)  # the plain scan exhausts the default heap
 
+
+def _scans(spark: SparkSession) -> None:
     def count(batches: Batches) -> Batches:
         yield pa.record_batch([[sum(map(len, batches))]], ["rows"])
 

@@ -20,7 +20,7 @@ from nmfspark.blocks.matrix import Array
 from nmfspark.blocks.survey import resolve, survey, vocabularies_of
 from nmfspark.errors import InputError
 
-_CHUNK_CELLS = 1 << 19
+_CHUNK_CELLS = 1 << 20
 _SPARSE_CHUNK_ROWS = 50_000
 _LABEL = "__label__"
 

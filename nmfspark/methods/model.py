@@ -104,7 +104,7 @@ class Model:
     @cached_property
     def _projection(self) -> Projection | None:
         matrix = self.method.encoding_matrix(self.arrays)
-        if matrix is None or self.scaling.knee is not None:
+        if matrix is None:
             return None
         ordered = self.output.apply(matrix.astype(np.float64)) * self._code_unit
         return Projection.of(ordered, self.scaling, self.folding)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pyspark
-from py4j.protocol import Py4JNetworkError
+from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
@@ -44,7 +44,7 @@ def spark_session(
     finally:
         try:
             spark.stop()
-        except (ConnectionError, Py4JNetworkError):
+        except (ConnectionError, Py4JError):
             raise InputError(
                 "Spark's JVM has died, most likely for want of memory. Give it more, as in: "
                 "spark-submit --driver-memory 4g jobs/train.py ..."
