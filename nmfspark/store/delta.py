@@ -33,6 +33,9 @@ BULK_WRITES: dict[str, str | int | bool] = {
     "parquet.enable.dictionary": False,
     "parquet.enable.dictionary#run_id": True,
     "parquet.column.statistics.enabled#block": False,
+    # No reader skips by these, and they cost a call for every float.
+    "parquet.column.statistics.enabled#embedding.list.element": False,
+    "parquet.size.statistics.enabled": False,
     # A merge of many columns makes a method that is too long for the JVM to compile.
     "spark.sql.codegen.hugeMethodLimit": 8000,
 }

@@ -169,6 +169,8 @@ def _one_machine_settings(master: str) -> dict[str, str]:
         "spark.sql.shuffle.partitions": cores,
         "spark.databricks.delta.snapshotPartitions": cores,
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": cores,
+        # Blocks of megabytes pass between the JVM and Python, by default 64 KB at a time.
+        "spark.buffer.size": str(1 << 20),
         # Nothing listens beyond this machine.
         "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": "false",
