@@ -44,18 +44,20 @@ class Projection:
         """rows × k, for complete rows in the user's units."""
         width, k = self.of_values.shape
         step = max(min(_SMALL_PRODUCT // (width * k), _MOST_CELLS // width), _FEWEST_ROWS)
+        tiles = [slice(start, start + step) for start in range(0, len(values), step)]
         embedding = np.empty((len(values), k))
-        # Whole tiles, not one row or a scalar, so that numpy runs each step as one long loop.
+        for rows in tiles:
+            np.matmul(values[rows], self.of_values, out=embedding[rows])
+        embedding += self.constant
+        if self.of_maxima is None:
+            return embedding
+        # A whole tile of shifts, not one row, so that numpy compares in one long loop.
         shifts, maxima = np.empty_like(values[:step]), np.empty_like(values[:step])
         shifts[:] = self.shift
-        constants = np.tile(self.constant, (len(shifts), 1))
-        zeros = np.zeros_like(constants)
-        for start in range(0, len(values), step):
-            tile, codes = values[start : start + step], embedding[start : start + step]
-            rows = len(tile)
-            np.matmul(tile, self.of_values, out=codes)
-            codes += constants[:rows]
-            if self.of_maxima is not None:
-                codes += np.maximum(tile, shifts[:rows], out=maxima[:rows]) @ self.of_maxima
-                np.maximum(codes, zeros[:rows], out=codes)
-        return embedding
+        rest = np.empty_like(embedding)
+        for rows in tiles:
+            size = len(tile := values[rows])
+            np.maximum(tile, shifts[:size], out=maxima[:size])
+            np.matmul(maxima[:size], self.of_maxima, out=rest[rows])
+        embedding += rest
+        return np.maximum(embedding, np.zeros(k), out=embedding)
