@@ -99,7 +99,7 @@ class Layout:
         if isinstance(raw, sparse.csr_array) and raw.nnz > _SPARSE_BELOW * np.prod(raw.shape):
             raw = raw.toarray()
         cells = raw if isinstance(raw, np.ndarray) else raw.data
-        if np.isfinite(cells).all():
+        if _all_finite(cells):
             return Rows(raw, True, oddities=+oddities)
         infinite = np.isinf(cells)
         if infinite.any():
@@ -129,6 +129,13 @@ class Layout:
                     f"Column {source.column!r} has {count:,} row(s) whose length is not "
                     f"{source.width}. Pad the arrays with null to one length, or filter them out."
                 )
+
+
+def _all_finite(cells: Array) -> bool:
+    """A finite sum of squares settles it in one quick pass. One that overflows proves nothing."""
+    flat = cells.ravel(order="K")
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(flat @ flat) or np.isfinite(flat).all())
 
 
 def _leading_bits(cells: Array) -> Array:
