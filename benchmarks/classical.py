@@ -19,7 +19,7 @@ from sklearn.preprocessing import normalize, scale
 
 from benchmarks.harness import DATA, chosen_sections, fold, relative_error
 from nmfspark import methods
-from nmfspark.methods.estimator import estimator_class
+from nmfspark.sklearn.estimator import estimator_class
 
 
 def subspace_angles(table, labels, k):

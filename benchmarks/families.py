@@ -18,9 +18,9 @@ from sklearn.random_projection import GaussianRandomProjection
 from benchmarks.harness import DATA, features_of, fold, timed, values_of, z_scores
 from nmfspark import Reducer
 from nmfspark.errors import MissingExtra
-from nmfspark.methods.estimator import estimator_class
 from nmfspark.methods.manifold.base import Manifold
 from nmfspark.methods.registry import METHODS, make_method
+from nmfspark.sklearn.estimator import estimator_class
 
 _K, _AGAINST = 5, 10  # cca relates the first columns to the others
 
@@ -89,7 +89,7 @@ def methods(spark: SparkSession) -> None:
     print(f"  {'':<28}{'Reducer':>14}{'its class':>14}{'peer, both':>12}")
     for name in METHODS:
         options = {"against": columns[:_AGAINST]} if name == "cca" else {}
-        k = min(_K, make_method(name, options).most_factors(columns, 7))
+        k = min(_K, make_method(name, options).max_factors(columns, 7))
         reducer = Reducer(
             method=name, k=k, inputCols=columns, labelCol="Cover_Type", options=options
         )

@@ -28,7 +28,7 @@ from benchmarks.harness import (
     z_scores,
 )
 from nmfspark import Reducer
-from nmfspark.blocks.partitions import cores, in_threads
+from nmfspark.blocks.partitions import cores, map_in_threads
 from nmfspark.methods import N2MFN2
 
 warnings.simplefilter("ignore", ConvergenceWarning)
@@ -167,7 +167,7 @@ def epoch(spark: SparkSession) -> None:
     ours = (seconds_for(12) - seconds_for(2)) / 10
     shares = np.array_split(z_scores(values_of(path)), cores())
     v, w = np.random.default_rng(0).random((2, 200, 20), np.float32)
-    floor, _ = timed(lambda: in_threads(partial(_gradients, v=v, w=w), shares), 5)
+    floor, _ = timed(lambda: map_in_threads(partial(_gradients, v=v, w=w), shares), 5)
     slower("× the same arithmetic in numpy", ours, floor, 2)
 
 

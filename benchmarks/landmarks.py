@@ -24,10 +24,10 @@ from sklearn.preprocessing import normalize, scale
 
 from benchmarks.harness import DATA
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.layout import Rows
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.estimator import estimator_class
+from nmfspark.data.layout import RawBlock
 from nmfspark.methods.registry import METHODS
+from nmfspark.sklearn.estimator import estimator_class
 
 CHOOSING = ["cur", "cmd", "fastmap"]
 ON_LANDMARKS = [name for name, (module, _) in METHODS.items() if module.startswith("manifold.")]
@@ -54,7 +54,7 @@ def fitted(name, table, k, **settings):
 def trust(estimator, table, embedding):
     """Trustworthiness (5 neighbours) among the landmarks, and among as many other rows."""
     model = estimator.model_
-    scaled = model.scaling.apply(Rows(table, complete=True)).values
+    scaled = model.scaling.apply(RawBlock(table, complete=True)).values
     count = int(estimator.history_.query("name == 'landmarks'")["value"].item())
     landmarks = model.arrays.get("landmarks.values")
     if landmarks is None:  # a linear map keeps none, so they are drawn again

@@ -15,7 +15,7 @@ from sklearn.manifold import trustworthiness
 from sklearn.model_selection import train_test_split
 
 from benchmarks.harness import DATA, SCRATCH, show
-from nmfspark.methods.estimator import estimator_class
+from nmfspark.sklearn.estimator import estimator_class
 
 RELAXED = "ig-mdsr-rnmf"
 DEEP = ("dn3mf", "mdsr-nmf", "ig-mdsr-nmf", RELAXED)

@@ -20,15 +20,15 @@ import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
 from benchmarks.harness import DATA, ROOT
-from nmfspark.blocks.inputs import Input
-from nmfspark.blocks.layout import Layout
+from nmfspark.data.columns import FeatureColumn
+from nmfspark.data.layout import FeatureLayout
 from nmfspark.evaluation.comparison import Comparison, summarised
 from nmfspark.evaluation.names import LEVEL, UNREDUCED
 from nmfspark.evaluation.scores import Score
 from nmfspark.evaluation.significance import LOWEST
 from nmfspark.evaluation.splits import ScoredRows
-from nmfspark.methods.fitting import FitSettings
 from nmfspark.methods.registry import make_method
+from nmfspark.model.fitting import FitSettings
 
 CACHE = ROOT / "build" / "reproduce"
 BEST = "ig-mdsr-rnmf"
@@ -115,8 +115,10 @@ def _compared(data, method, options, ks, scorers, as_thesis):
     labels, classes = pd.factorize(data.labels, sort=True)
     groups = None if as_thesis or data.groups is None else pd.factorize(data.groups)[0]
     rows = ScoredRows(values, labels, groups, np.arange(len(values)), len(values)).shuffled(0)
-    label = Input("label", "category", len(classes), tuple(map(str, classes)))
-    layout = Layout(tuple(Input(f"x{index}") for index in range(values.shape[1])), label)
+    label = FeatureColumn("label", "category", len(classes), tuple(map(str, classes)))
+    layout = FeatureLayout(
+        tuple(FeatureColumn(f"x{index}") for index in range(values.shape[1])), label
+    )
     comparison = Comparison(
         [FitSettings(make_method(method, options), k) for k in ks],
         rows,

@@ -18,7 +18,7 @@ from benchmarks.harness import (
     with_room,
 )
 from nmfspark import Reducer
-from nmfspark.spark.runtime.settings import overridden
+from nmfspark.spark.runtime.settings import temporary_conf
 
 _UPDATE = "UPDATE {source} SET x0 = x0 + 1, x1 = 0 WHERE pmod(hash(id), 100) = {night}"
 _APPEND = """INSERT INTO {source}
@@ -38,7 +38,7 @@ def _transforms(spark: SparkSession) -> None:
 
     def seconds_to_write(rows: DataFrame) -> float:
         writer = rows.write.format("delta").mode("overwrite")
-        with overridden(spark, {"parquet.enable.dictionary": False}):
+        with temporary_conf(spark, {"parquet.enable.dictionary": False}):
             return timed(partial(writer.save, str(emptied("written"))), 5)[0]
 
     for name, frame in {

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from nmfspark.cli import COMMANDS
-from nmfspark.methods.options import Option, options_of
 from nmfspark.methods.registry import METHODS, method_class
+from nmfspark.options import Option, options_of
 from nmfspark.spark.params import PARAMETERS
 from nmfspark.workflows.settings import flag
 

@@ -12,7 +12,7 @@ _MODULES = {
     "ReducerModel": "spark.model",
     "from_long": "spark.columns",
     "Store": "store.store",
-    "load_estimator": "store.serving",
+    "load_estimator": "sklearn.loading",
     "evaluate": "workflows.evaluate",
     "train": "workflows.train",
     "transform": "workflows.transform",

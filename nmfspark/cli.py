@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
-from nmfspark.errors import InputError, needs_extra, unknown
-from nmfspark.methods.options import options_of
+from nmfspark.errors import InputError, needs_extra, unknown_name
+from nmfspark.locations import redact
 from nmfspark.methods.registry import METHODS, method_class
-from nmfspark.spark.locations import redact
+from nmfspark.options import options_of
 from nmfspark.workflows import settings
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
 from nmfspark.workflows.settings import flag
@@ -32,9 +32,13 @@ COMMANDS = {
     "transform": Command(settings.TransformSettings, "transform", "Score a table with a run."),
     "evaluate": Command(EvaluateSettings, "evaluate", "Compare methods and values of k."),
     "report": Command(settings.ReportSettings, "report", "Write a page on a run or evaluation."),
-    "runs": Command(settings.StoreSettings, "upkeep", "List a store's finished runs."),
-    "promote": Command(settings.PromoteSettings, "upkeep", "Choose the run that scoring uses."),
-    "prune": Command(settings.PruneSettings, "upkeep", "Remove old runs and free their files."),
+    "runs": Command(settings.StoreSettings, "maintenance", "List a store's finished runs."),
+    "promote": Command(
+        settings.PromoteSettings, "maintenance", "Choose the run that scoring uses."
+    ),
+    "prune": Command(
+        settings.PruneSettings, "maintenance", "Remove old runs and free their files."
+    ),
 }
 
 
@@ -60,7 +64,7 @@ prune_task = partial(_task, "prune")
 def _run(argv: list[str]) -> None:
     parser = _parser()
     if argv and not argv[0].startswith("-") and argv[0] not in (*COMMANDS, "methods"):
-        raise unknown("command", argv[0], [*COMMANDS, "methods"])
+        raise unknown_name("command", argv[0], [*COMMANDS, "methods"])
     arguments, extras = parser.parse_known_args(argv)
     given = vars(arguments)
     name = given.pop("command")
@@ -70,7 +74,7 @@ def _run(argv: list[str]) -> None:
     command = COMMANDS[name]
     if extras and extras[0].startswith("-"):
         flags = [*map(flag, options_of(command.settings)), "--config"]
-        raise unknown(
+        raise unknown_name(
             "flag", extras[0].partition("=")[0], (f.replace("options", "option") for f in flags)
         )
     if extras:

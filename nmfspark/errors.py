@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
 
 class InputError(ValueError):
@@ -29,19 +29,19 @@ def needs_extra(extra: str, package: str) -> Iterator[None]:
         ) from None
 
 
-def listing(names: Iterable[object], most: int = _MOST_LISTED) -> str:
+def quoted_list(names: Iterable[object], most: int = _MAX_LISTED) -> str:
     """Quote names for a message, counting those that would make it too long."""
     quoted = [repr(str(name)) for name in names]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, suggesting the nearest."""
     by_lower_case = {choice.lower(): choice for choice in known}
     nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
     if nearest:
         return InputError(f"Unknown {kind} {name!r}. Did you mean {by_lower_case[nearest[0]]!r}?")
     return InputError(
-        f"Unknown {kind} {name!r}. Choose from {listing(by_lower_case.values(), 40)}."
+        f"Unknown {kind} {name!r}. Choose from {quoted_list(by_lower_case.values(), 40)}."
     )

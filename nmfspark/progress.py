@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nmfspark.methods.base import Metric
+    from nmfspark.model.method import Metric
 
 log = logging.getLogger("nmfspark")
 
@@ -36,19 +36,19 @@ def showing_log() -> Iterator[None]:
 
 
 @contextmanager
-def epoch_listener(most_epochs: int | None) -> Iterator[Callable[[Metric], None]]:
-    if not (most_epochs and _on_terminal() and log.isEnabledFor(logging.INFO)):
+def epoch_listener(epoch_limit: int | None) -> Iterator[Callable[[Metric], None]]:
+    if not (epoch_limit and _on_terminal() and log.isEnabledFor(logging.INFO)):
         yield log_epoch
         return
     from tqdm import tqdm
     from tqdm.contrib.logging import logging_redirect_tqdm
 
     shape = "{desc} |{bar:30}| epoch {n_fmt} of at most {total_fmt}, {elapsed}{postfix}"
-    bar = tqdm(desc="Training", total=most_epochs, bar_format=shape, leave=False, file=sys.stdout)
+    bar = tqdm(desc="Training", total=epoch_limit, bar_format=shape, leave=False, file=sys.stdout)
 
     def advance(metric: Metric) -> None:
         if is_epoch(metric):
-            bar.n = min(metric.epoch or 0, most_epochs)
+            bar.n = min(metric.epoch or 0, epoch_limit)
             bar.set_postfix_str(f"loss {metric.value:.6g}")
 
     with bar, logging_redirect_tqdm([log]):

@@ -22,14 +22,14 @@ from nmfspark.blocks.matrix import (
 
 _PER_ROW = ("weights", "labels", "keys")
 _TILE_CELLS = 1 << 17  # a folded float32 tile and its temporaries stay in the processor's cache
-_FEWEST_TILE_ROWS = 256  # below this, adding up weight-sized gradients outweighs the products
-_MOST_TILE_CELLS = 1 << 23
+_MIN_TILE_ROWS = 256  # below this, adding up weight-sized gradients outweighs the products
+_MAX_TILE_CELLS = 1 << 23
 
 
 def tile_rows(width: int) -> int:
     """How many dense rows of this width to work on at once."""
-    rows = max(_TILE_CELLS // width, _FEWEST_TILE_ROWS)
-    return max(1, min(rows, _MOST_TILE_CELLS // width))
+    rows = max(_TILE_CELLS // width, _MIN_TILE_ROWS)
+    return max(1, min(rows, _MAX_TILE_CELLS // width))
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,10 +35,10 @@ class MemoryPartitions(Generic[Item]):
     def run(self, summarise: Callable[[Iterator[Item]], Arrays], merge: Merge) -> Arrays:
         count = min(len(self.items), cores())
         shares = [self.items[first::count] for first in range(count)]
-        return merge(in_threads(lambda share: summarise(iter(share)), shares))
+        return merge(map_in_threads(lambda share: summarise(iter(share)), shares))
 
 
-def add_up(parts: Iterable[Arrays]) -> Arrays:
+def sum_arrays(parts: Iterable[Arrays]) -> Arrays:
     """Sum arrays of the same name, in float64."""
     totals: Arrays = {}
     for part in parts:
@@ -50,7 +50,7 @@ def add_up(parts: Iterable[Arrays]) -> Arrays:
     return totals
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Map over the cores. Whole tiles in parallel beat one tile's thin products in parallel."""
     if len(items) < 2 or cores() < 2:
         return [function(item) for item in items]

@@ -12,7 +12,7 @@ import numpy as np
 from nmfspark.blocks import sampling
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, SparseRows, row_energy
-from nmfspark.blocks.partitions import MemoryPartitions, Merge, Partitions, add_up
+from nmfspark.blocks.partitions import MemoryPartitions, Merge, Partitions, sum_arrays
 from nmfspark.blocks.sampling import Sample
 
 Step: TypeAlias = Callable[[Block], Block]
@@ -53,7 +53,7 @@ class Blocks:
         )
 
     @property
-    def affordable_rows(self) -> int:
+    def max_sample_rows(self) -> int:
         """The largest sample to take unless the user asks for more."""
         return int(_SAMPLE_CELLS / max(self.cells_per_row, 1))
 
@@ -64,7 +64,9 @@ class Blocks:
 
     def sum(self, function: Callable[[Block], Mapping[str, Any]]) -> Arrays:
         """One pass: the float64 totals, by name, of what `function` returns for each block."""
-        return self.aggregate(lambda blocks: add_up(dict(function(b)) for b in blocks), add_up)
+        return self.aggregate(
+            lambda blocks: sum_arrays(dict(function(b)) for b in blocks), sum_arrays
+        )
 
     def top(self, score: Callable[[Block], Array], count: int, seed: int = 0) -> Block:
         """One pass: the `count` distinct rows that score highest, best first.

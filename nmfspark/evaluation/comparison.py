@@ -15,13 +15,13 @@ import numpy as np
 
 from nmfspark.blocks.block import concatenate
 from nmfspark.blocks.matrix import Array, Matrix
-from nmfspark.blocks.table import Table
+from nmfspark.data.table import ScannedTable
 from nmfspark.evaluation.names import CLASSIFIERS, CLUSTERERS, FIT, OK, UNREDUCED
 from nmfspark.evaluation.scores import Score, Trial, failure
 from nmfspark.evaluation.significance import Results, significance
 from nmfspark.evaluation.splits import FOLDS, ScoredRows, as_rows
-from nmfspark.methods.assessment import Assessment, embed_and_sum
-from nmfspark.methods.fitting import FitSettings, fit_model
+from nmfspark.model.assessment import Assessment, embed_and_sum
+from nmfspark.model.fitting import FitSettings, fit_model
 from nmfspark.store.schemas import MetricRow
 
 log = logging.getLogger(__name__)
@@ -29,10 +29,10 @@ log = logging.getLogger(__name__)
 Task: TypeAlias = Callable[[], list[Score]]
 Runner: TypeAlias = Callable[[Sequence[Task]], list[list[Score]]]
 # From a mask over the scored rows to the table without those rows, or any of their groups
-TableWithout: TypeAlias = Callable[[Array], AbstractContextManager[Table]]
+TableWithout: TypeAlias = Callable[[Array], AbstractContextManager[ScannedTable]]
 Candidate: TypeAlias = tuple[str, int]  # a method and k
 
-_MOST_WAITING_BYTES = 32 << 20  # embeddings travel with their tasks
+_MAX_WAITING_BYTES = 32 << 20  # embeddings travel with their tasks
 
 
 def in_this_process(tasks: Sequence[Task]) -> list[list[Score]]:
@@ -64,7 +64,7 @@ class Comparison:
                 self._fit_and_score(table, folds)
         return summarised(self.found, self.seed, self.as_thesis)
 
-    def _training_tables(self) -> Iterator[tuple[Table, Sequence[int]]]:
+    def _training_tables(self) -> Iterator[tuple[ScannedTable, Sequence[int]]]:
         """Each table that reducers are fitted on, with the folds that those fits are scored on."""
         rows, count = self.sample.table_rows, self.folds.max() + 1
         nothing = np.zeros(len(self.sample), bool)
@@ -74,17 +74,17 @@ class Comparison:
             return
         if FOLDS * len(self.sample) <= rows:
             with self.table_without(~nothing) as table:
-                if FOLDS * (rows - table.tally.rows) <= rows:  # groups may have taken more
+                if FOLDS * (rows - table.stats.rows) <= rows:  # groups may have taken more
                     yield table, range(count)
                     return
         for fold in range(count):
             with self.table_without(self.folds == fold) as table:
                 yield table, [fold]
 
-    def _fit_and_score(self, table: Table, folds: Sequence[int]) -> None:
+    def _fit_and_score(self, table: ScannedTable, folds: Sequence[int]) -> None:
         which = f" for fold {folds[0] + 1}" if len(folds) == 1 and not self.as_thesis else ""
         log.info(
-            "Fitting %d model(s) on %s rows%s.", len(self.fits), f"{table.tally.rows:,}", which
+            "Fitting %d model(s) on %s rows%s.", len(self.fits), f"{table.stats.rows:,}", which
         )
         scaled = self._scaled(table, self.scale)
         original = self._scaled(table, "none") if self.as_thesis else scaled
@@ -106,16 +106,18 @@ class Comparison:
                 continue
             self.found[candidate] += figures
             self._queue(candidate, trials, embedding)
-            if (waiting := waiting + embedding.nbytes) > _MOST_WAITING_BYTES:
+            if (waiting := waiting + embedding.nbytes) > _MAX_WAITING_BYTES:
                 self._run_waiting()
                 waiting = 0
         self._run_waiting()
 
-    def _scaled(self, table: Table, scale: str) -> Matrix:
+    def _scaled(self, table: ScannedTable, scale: str) -> Matrix:
         _, scaling, _ = table.scaled(scale, centred=False)
         return concatenate(list(scaling.exact_tiles(as_rows(self.sample.values)))).values
 
-    def _embed(self, table: Table, fit: FitSettings, is_test: Array) -> tuple[Array, list[Score]]:
+    def _embed(
+        self, table: ScannedTable, fit: FitSettings, is_test: Array
+    ) -> tuple[Array, list[Score]]:
         started = time.perf_counter()
         model, _ = fit_model(table, fit)
         figures = [Score(FIT, "seconds", value=time.perf_counter() - started)]

@@ -15,25 +15,30 @@ from pyspark.sql import SparkSession
 from scipy import sparse
 
 from nmfspark.blocks.codec import arrays_from_bytes, arrays_to_bytes, as_cell
-from nmfspark.blocks.inputs import Input, as_text
-from nmfspark.blocks.layout import Layout
 from nmfspark.blocks.matrix import Array, Arrays, csr_from_arrays, csr_to_arrays
-from nmfspark.blocks.moments import Moments
-from nmfspark.blocks.packed import Packed
 from nmfspark.blocks.sampling import uniform
-from nmfspark.blocks.table import Table, Tally, merge_tallies, pack_and_tally
+from nmfspark.data.columns import FeatureColumn, as_text
+from nmfspark.data.layout import FeatureLayout
+from nmfspark.data.moments import Moments
+from nmfspark.data.packing import PackedBlock
+from nmfspark.data.table import ScannedTable, TableStats, merge_stats, pack_with_stats
 from nmfspark.errors import InputError
 from nmfspark.evaluation.comparison import Task
 from nmfspark.evaluation.scores import Score
 from nmfspark.evaluation.splits import ScoredRows, as_rows, quotas
-from nmfspark.spark.engine.held import Held, Piece, hold, pieces_of
+from nmfspark.spark.engine.cached_blocks import (
+    CachedBlocks,
+    StoredBlock,
+    cache_blocks,
+    stored_blocks_of,
+)
 from nmfspark.spark.engine.packing import PackedPartitions
-from nmfspark.spark.engine.shelves import Staging
+from nmfspark.spark.engine.storage import Staging
 from nmfspark.spark.runtime.arrow_types import Batches
-from nmfspark.spark.runtime.settings import overridden
-from nmfspark.spark.runtime.worker import own_cores
+from nmfspark.spark.runtime.settings import temporary_conf
+from nmfspark.spark.runtime.worker import task_thread_limit
 
-MOST_CLASSES = 100
+MAX_CLASSES = 100
 
 
 @dataclass(frozen=True)
@@ -41,69 +46,73 @@ class Keys:
     """Reads the columns that the blocks carry."""
 
     ids: Sequence[str]
-    label: Input | None
+    label: FeatureColumn | None
     group: str | None
 
-    def classes(self, piece: Piece) -> Array:
+    def classes(self, stored: StoredBlock) -> Array:
         """-1 where the label is null."""
         if self.label is None:
-            return np.zeros(piece.rows, np.int32)
-        return self.label.codes(_column(piece, self.label.column))
+            return np.zeros(stored.rows, np.int32)
+        return self.label.codes(_column(stored, self.label.column))
 
-    def groups(self, piece: Piece) -> Array | None:
-        return _hashed(piece, [self.group]) if self.group else None
+    def groups(self, stored: StoredBlock) -> Array | None:
+        return _hashed(stored, [self.group]) if self.group else None
 
-    def chances(self, piece: Piece, seed: int) -> Array:
+    def chances(self, stored: StoredBlock, seed: int) -> Array:
         """A uniform number for each row, from its id or else its place."""
-        keys = _hashed(piece, self.ids) if self.ids else _places(piece).astype(np.uint64)
+        keys = _hashed(stored, self.ids) if self.ids else _places(stored).astype(np.uint64)
         return uniform(hash_array(keys), seed)
 
 
-def classes_of(held: Held, column: str) -> tuple[Input, Array]:
+def classes_of(cached: CachedBlocks, column: str) -> tuple[FeatureColumn, Array]:
     """The label's values, and the rows that have each."""
 
-    def count(pieces: Iterator[Piece]) -> Batches:
+    def count(stored_blocks: Iterator[StoredBlock]) -> Batches:
         counts: Counter[str] = Counter()
-        for piece in pieces:
-            pairs = as_text(_column(piece, column)).drop_null().value_counts().flatten()
+        for stored in stored_blocks:
+            pairs = as_text(_column(stored, column)).drop_null().value_counts().flatten()
             counts.update(dict(zip(*(part.to_pylist() for part in pairs))))
-            if len(counts) > MOST_CLASSES:
+            if len(counts) > MAX_CLASSES:
                 break
         yield pa.record_batch([[json.dumps(counts)]], ["counts"])
 
-    with overridden(held.spark, held.settings):
-        parts = held.map(count, "counts string").collect()
+    with temporary_conf(cached.spark, cached.settings):
+        parts = cached.map(count, "counts string").collect()
     counts = sum((Counter(json.loads(part.counts)) for part in parts), Counter[str]())
-    if not 2 <= len(counts) <= MOST_CLASSES:
-        found = f"more than {MOST_CLASSES}" if len(counts) > MOST_CLASSES else len(counts)
+    if not 2 <= len(counts) <= MAX_CLASSES:
+        found = f"more than {MAX_CLASSES}" if len(counts) > MAX_CLASSES else len(counts)
         raise InputError(
             f"The label {column!r} has {found} distinct value(s), and must name 2 to "
-            f"{MOST_CLASSES} classes. Bin it in a view, or leave out --label."
+            f"{MAX_CLASSES} classes. Bin it in a view, or leave out --label."
         )
     names = tuple(sorted(counts))
-    return Input(column, "category", len(names), names), np.array([counts[n] for n in names])
+    return FeatureColumn(column, "category", len(names), names), np.array(
+        [counts[n] for n in names]
+    )
 
 
-def draw(held: Held, keys: Keys, counts: Array, width: int, size: int, seed: int) -> ScoredRows:
+def draw(
+    cached: CachedBlocks, keys: Keys, counts: Array, width: int, size: int, seed: int
+) -> ScoredRows:
     """A stratified sample, in one pass over the blocks. `counts` are the classes' rows."""
     wanted = quotas(counts, size)
     # Tasks send a few more than are wanted. The last limit is for rows without a label.
     limits = np.append((wanted + 6 * np.sqrt(wanted) + 20) / counts, -1)
 
-    def candidates(pieces: Iterator[Piece]) -> Batches:
-        for piece in pieces:
-            classes, chances = keys.classes(piece), keys.chances(piece, seed)
+    def candidates(stored_blocks: Iterator[StoredBlock]) -> Batches:
+        for stored in stored_blocks:
+            classes, chances = keys.classes(stored), keys.chances(stored, seed)
             if len(rows := np.flatnonzero(chances <= limits[classes])):
-                per_row = {"class": classes, "chance": chances, "place": _places(piece)}
-                per_row |= {} if (groups := keys.groups(piece)) is None else {"group": groups}
+                per_row = {"class": classes, "chance": chances, "place": _places(stored)}
+                per_row |= {} if (groups := keys.groups(stored)) is None else {"group": groups}
                 arrays = {name: column[rows] for name, column in per_row.items()}
-                values = _chosen(piece, rows)
+                values = _chosen(stored, rows)
                 is_dense = isinstance(values, np.ndarray)
                 arrays |= {"dense": values} if is_dense else csr_to_arrays("sparse", values)
                 yield pa.record_batch([as_cell(arrays_to_bytes(arrays))], ["data"])
 
-    with overridden(held.spark, held.settings):
-        parts = [arrays_from_bytes(r.data) for r in held.map(candidates, "data binary").collect()]
+    with temporary_conf(cached.spark, cached.settings):
+        parts = [arrays_from_bytes(r.data) for r in cached.map(candidates, "data binary").collect()]
     classes, chances, places = (
         np.concatenate([part[name] for part in parts]) for name in ("class", "chance", "place")
     )
@@ -113,42 +122,51 @@ def draw(held: Held, keys: Keys, counts: Array, width: int, size: int, seed: int
     )
     order = np.argsort(chances, kind="stable")
     rows = np.concatenate([order[classes[order] == c][:count] for c, count in enumerate(wanted)])
-    drawn = ScoredRows(values, classes if keys.label else None, groups, places, held.rows)
+    drawn = ScoredRows(values, classes if keys.label else None, groups, places, cached.rows)
     return drawn[rows].shuffled(seed)
 
 
 @contextmanager
 def table_without(
-    held: Held, keys: Keys, layout: Layout, sample: ScoredRows, staging: Staging, held_out: Array
-) -> Iterator[Table]:
+    cached: CachedBlocks,
+    keys: Keys,
+    layout: FeatureLayout,
+    sample: ScoredRows,
+    staging: Staging,
+    held_out: Array,
+) -> Iterator[ScannedTable]:
     """The other rows, with their own tally, so that not even the scaling has seen the held out.
 
     They are packed anew, which costs less than filtering them in every pass of every fit.
     """
     barred = (sample.places if sample.groups is None else sample.groups)[held_out]
 
-    def produce(batches: Batches) -> Iterator[tuple[Piece, Arrays]]:
-        for piece in pieces_of(batches):
-            units = _places(piece) if (groups := keys.groups(piece)) is None else groups
+    def produce(batches: Batches) -> Iterator[tuple[StoredBlock, Arrays]]:
+        for stored in stored_blocks_of(batches):
+            units = _places(stored) if (groups := keys.groups(stored)) is None else groups
             if len(kept := np.flatnonzero(~np.isin(units, barred))):
-                labels = keys.classes(piece)[kept] if layout.label else None
-                rows = as_rows(_chosen(piece, kept), labels)
-                packed, tally = pack_and_tally(rows)
-                yield Piece(len(kept), rows.checksum(), packed.to_arrays()), tally.to_arrays()
+                labels = keys.classes(stored)[kept] if layout.label else None
+                rows = as_rows(_chosen(stored, kept), labels)
+                packed, stats = pack_with_stats(rows)
+                yield StoredBlock(len(kept), rows.checksum(), packed.to_arrays()), stats.to_arrays()
 
-    spark, summary_bytes = held.spark, 64 * layout.width
+    spark, summary_bytes = cached.spark, 64 * layout.width
     with (
-        overridden(spark, held.settings),
-        hold(spark, held.mapper(), produce, merge_tallies, summary_bytes, staging) as rest,
+        temporary_conf(spark, cached.settings),
+        cache_blocks(spark, cached.mapper(), produce, merge_stats, summary_bytes, staging) as rest,
     ):
-        tally = Tally.from_arrays(rest.summary) if rest.rows else Tally(Moments.empty(layout.width))
-        yield Table(PackedPartitions(rest), layout, tally)
+        stats = (
+            TableStats.from_arrays(rest.summary)
+            if rest.rows
+            else TableStats(Moments.empty(layout.width))
+        )
+        yield ScannedTable(PackedPartitions(rest), layout, stats)
 
 
 def run_tasks(spark: SparkSession, tasks: Sequence[Task]) -> list[list[Score]]:
     def run(batches: Iterable[pa.RecordBatch]) -> Batches:
         for number in (number for batch in batches for number in batch.column(0).to_pylist()):
-            with own_cores():
+            with task_thread_limit():
                 yield pa.record_batch([[number], [json.dumps(tasks[number]())]], ["task", "scores"])
 
     numbers = spark.range(0, len(tasks), 1, len(tasks))
@@ -156,28 +174,28 @@ def run_tasks(spark: SparkSession, tasks: Sequence[Task]) -> list[list[Score]]:
     return [[Score(*fields) for fields in json.loads(row.scores)] for row in rows]
 
 
-def _column(piece: Piece, name: str) -> pa.Array:
-    assert piece.carried is not None
-    return piece.carried.column(name).combine_chunks()
+def _column(stored: StoredBlock, name: str) -> pa.Array:
+    assert stored.key_columns is not None
+    return stored.key_columns.column(name).combine_chunks()
 
 
-def _places(piece: Piece) -> Array:
-    return np.arange(piece.first_row, piece.first_row + piece.rows)
+def _places(stored: StoredBlock) -> Array:
+    return np.arange(stored.first_row, stored.first_row + stored.rows)
 
 
-def _hashed(piece: Piece, names: Sequence[str]) -> Array:
+def _hashed(stored: StoredBlock, names: Sequence[str]) -> Array:
     """Equal for equal values, and so for all nulls."""
-    total = np.zeros(piece.rows, np.uint64)
+    total = np.zeros(stored.rows, np.uint64)
     for name in names:
-        column = _column(piece, name)
+        column = _column(stored, name)
         is_binary = pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type)
         texts = (column if is_binary else as_text(column)).fill_null("")
         total = hash_array(total) + hash_array(texts.to_numpy(zero_copy_only=False))
     return total
 
 
-def _chosen(piece: Piece, rows: Array) -> Array | sparse.csr_array:
-    packed = Packed.from_arrays(piece.arrays)
+def _chosen(stored: StoredBlock, rows: Array) -> Array | sparse.csr_array:
+    packed = PackedBlock.from_arrays(stored.arrays)
     if isinstance(packed.values, np.ndarray):  # this way round, a feature's values stay together
         return replace(packed, values=packed.values.T.take(rows, axis=1).T).unpacked()
     return packed.values[rows, :]

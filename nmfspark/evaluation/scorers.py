@@ -17,21 +17,21 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
 from nmfspark.blocks.matrix import Array
-from nmfspark.blocks.moments import Raw
+from nmfspark.data.moments import Raw
 from nmfspark.errors import InputError
 
-MOST_DENSE_COLUMNS = 2_000
+MAX_DENSE_COLUMNS = 2_000
 _NEED_DENSE = ("mlp", "naive-bayes", "qda", "birch", "gaussian-mixture")
-_MOST_BIRCH_ROWS = 2_000  # its last step compares every pair of leaves, and a leaf may be one row
+_MAX_BIRCH_ROWS = 2_000  # its last step compares every pair of leaves, and a leaf may be one row
 _MLP_ROWS_SEEN = 80_000  # 400 steps of Adam
 
 
 def predictions(name: str, train: Raw, labels: Array, test: Raw, classes: int, seed: int) -> Array:
     """The classes or clusters of the `test` rows. Clusterers ignore the labels."""
-    if name in _NEED_DENSE and train.shape[1] > MOST_DENSE_COLUMNS:
-        raise InputError(f"{name} takes at most {MOST_DENSE_COLUMNS:,} columns")
+    if name in _NEED_DENSE and train.shape[1] > MAX_DENSE_COLUMNS:
+        raise InputError(f"{name} takes at most {MAX_DENSE_COLUMNS:,} columns")
     if name == "birch":
-        train = train[:_MOST_BIRCH_ROWS]
+        train = train[:_MAX_BIRCH_ROWS]
     return np.asarray(scorer(name, len(labels), classes, seed).fit(train, labels).predict(test))
 
 

@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn import metrics
 
 from nmfspark.blocks.matrix import Array, Matrix, SparseRows, dense
-from nmfspark.blocks.moments import Moments, Raw
+from nmfspark.data.moments import Moments, Raw
 from nmfspark.evaluation.names import (
     CLASSIFICATION,
     CLASSIFIERS,
@@ -24,12 +24,12 @@ from nmfspark.evaluation.names import (
     STRUCTURE,
 )
 from nmfspark.evaluation.neighbourhoods import curve_sizes, neighbourhood_scores
-from nmfspark.evaluation.scorers import MOST_DENSE_COLUMNS, predictions
-from nmfspark.spark.locations import redact
+from nmfspark.evaluation.scorers import MAX_DENSE_COLUMNS, predictions
+from nmfspark.locations import redact
 
 _CLASSIFICATION_SCORES = ("accuracy", "f1", "kappa", "mcc")
 _CLUSTERING_SCORES = ("ari", "jaccard", "nmi", "ami", "accuracy")
-_MOST_REASON = 300  # characters
+_MAX_REASON = 300  # characters
 
 
 class Score(NamedTuple):
@@ -43,7 +43,7 @@ class Score(NamedTuple):
 
 def failure(error: Exception) -> str:
     """The status of what `error` stopped."""
-    return f"failed: {redact(' '.join(str(error).split()))[:_MOST_REASON] or type(error).__name__}"
+    return f"failed: {redact(' '.join(str(error).split()))[:_MAX_REASON] or type(error).__name__}"
 
 
 def classification_scores(truth: Array, predicted: Array) -> list[float]:
@@ -156,7 +156,7 @@ def _filled(blanks: list[Score], compute: Callable[[], list[float]]) -> list[Sco
 
 def _normalised(embedding: Matrix, train: Array) -> Raw:
     """Centred, and divided by one number, so that no method gains or loses by its units."""
-    if isinstance(embedding, SparseRows) and embedding.shape[1] > MOST_DENSE_COLUMNS:
+    if isinstance(embedding, SparseRows) and embedding.shape[1] > MAX_DENSE_COLUMNS:
         stored = embedding.stored  # dropping the fill moves every row alike
         parts = stored.data, stored.indices.astype(np.int32), stored.indptr.astype(np.int32)
         rows: Raw = sparse.csr_array(parts, shape=stored.shape)

@@ -11,19 +11,19 @@ import numpy as np
 from scipy import sparse
 from sklearn.model_selection import StratifiedGroupKFold
 
-from nmfspark.blocks.layout import Layout, Rows
 from nmfspark.blocks.matrix import Array, with_data
-from nmfspark.blocks.moments import Raw
-from nmfspark.blocks.table import Table, pack_and_tally
+from nmfspark.data.layout import FeatureLayout, RawBlock
+from nmfspark.data.moments import Raw
+from nmfspark.data.table import ScannedTable, pack_with_stats
 from nmfspark.errors import InputError
 
 FOLDS = 5
-FEWEST_ROWS = 20
+MIN_ROWS = 20
 
 
-def as_rows(values: Raw, labels: Array | None = None) -> Rows:
+def as_rows(values: Raw, labels: Array | None = None) -> RawBlock:
     cells = values if isinstance(values, np.ndarray) else values.data
-    return Rows(values, not np.isnan(cells).any(), labels)
+    return RawBlock(values, not np.isnan(cells).any(), labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +61,9 @@ class ScoredRows:
 
     def folds(self) -> Array:
         """Each row's fold. Classes are shared out evenly, and a group is never divided."""
-        if len(self) < FEWEST_ROWS:
+        if len(self) < MIN_ROWS:
             raise InputError(
-                f"Only {len(self)} row(s) can be scored, and an evaluation needs {FEWEST_ROWS}. "
+                f"Only {len(self)} row(s) can be scored, and an evaluation needs {MIN_ROWS}. "
                 "Check the input, its filter and its label."
             )
         folds = np.empty(len(self), int)
@@ -82,11 +82,11 @@ class ScoredRows:
         return np.asarray(np.unique(folds, return_inverse=True)[1])  # a fold may have come empty
 
     @contextmanager
-    def table_without(self, layout: Layout, held_out: Array) -> Iterator[Table]:
+    def table_without(self, layout: FeatureLayout, held_out: Array) -> Iterator[ScannedTable]:
         """The rest of these rows, as a table to fit in memory."""
         rest = self[np.flatnonzero(~held_out)]
         rows = as_rows(rest.values, rest.labels if layout.label else None)
-        yield Table.in_memory(layout, [pack_and_tally(rows)])
+        yield ScannedTable.in_memory(layout, [pack_with_stats(rows)])
 
 
 def quotas(counts: Array, size: int) -> Array:

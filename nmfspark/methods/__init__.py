@@ -12,7 +12,7 @@ def __getattr__(class_name: str) -> Any:
     # Executors import this package for every task's first block, and need no scikit-learn.
     if class_name not in _BY_CLASS_NAME:
         raise AttributeError(f"module {__name__!r} has no attribute {class_name!r}")
-    from nmfspark.methods.estimator import estimator_class
+    from nmfspark.sklearn.estimator import estimator_class
 
     return estimator_class(_BY_CLASS_NAME[class_name])
 

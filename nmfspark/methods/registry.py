@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from nmfspark.errors import unknown
-from nmfspark.methods.base import Method
-from nmfspark.methods.options import options_of
+from nmfspark.errors import unknown_name
+from nmfspark.model.method import Method
+from nmfspark.options import options_of
 
 DEFAULT_METHOD = "n2mfn2"
 
@@ -52,7 +52,7 @@ METHODS: dict[str, tuple[str, str]] = {
 
 def method_class(name: str) -> type[Method]:
     if name not in METHODS:
-        raise unknown("method", name, METHODS)
+        raise unknown_name("method", name, METHODS)
     module, class_name = METHODS[name]
     found: type[Method] = getattr(import_module(f"nmfspark.methods.{module}"), class_name)
     return found
@@ -62,5 +62,5 @@ def make_method(name: str, options: Mapping[str, Any] | None = None) -> Method:
     chosen = method_class(name)
     for option in options or {}:
         if option not in options_of(chosen):
-            raise unknown(f"{name} option", option, options_of(chosen))
+            raise unknown_name(f"{name} option", option, options_of(chosen))
     return chosen(**(options or {}))

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from nmfspark.blocks.block import Block, tile_rows
 from nmfspark.blocks.matrix import Array, Arrays, Mask, SparseRows, dense, with_data
-from nmfspark.blocks.partitions import add_up
+from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.numerics import nnls
 from nmfspark.numerics.coding import observed_values
 
@@ -22,7 +22,7 @@ Cells: TypeAlias = Array | sparse.csr_array
 
 _FLOOR = 1e-7  # added to y, so that a cell which no part covers costs a finite amount
 _OPENING_STEPS = 8
-_MOST_NEWTON_STEPS = 100
+_MAX_NEWTON_STEPS = 100
 _LARGEST_FALL = 0.6  # a Newton step that takes no more than this from any y lowers the loss
 _DAMPING = 1e-4  # a row with fewer non-zeros than factors has a singular Hessian
 _SPARSE_TILE_CELLS = 1 << 21  # non-zeros × k
@@ -44,7 +44,7 @@ class Counts:
     def cells(self) -> Array:
         return np.asarray(self.values if isinstance(self.values, np.ndarray) else self.values.data)
 
-    def shaped(self, cells: Array) -> Cells:
+    def select_rows(self, cells: Array) -> Cells:
         return cells if isinstance(self.values, np.ndarray) else with_data(self.values, cells)
 
     def product(self, codes: Array, W: Array) -> Array:
@@ -58,7 +58,7 @@ class Counts:
         """x / y."""
         fitted = self.product(codes, W)
         fitted += _FLOOR
-        return self.shaped(np.divide(self.cells, fitted, out=fitted))
+        return self.select_rows(np.divide(self.cells, fitted, out=fitted))
 
     def part_sums(self, W: Array) -> Array:
         """Each part's sum over each row's observed columns."""
@@ -96,7 +96,7 @@ class Divergence:
     def sums(self, block: Block, W: Array) -> Arrays:
         W = np.asfortranarray(W, block.values.dtype)
         solved = ((tile, self._solve(tile, W, nnls.ROUGH)) for tile in tiles(block, len(W)))
-        return add_up(tile_sums(tile, codes, W) for tile, codes in solved)
+        return sum_arrays(tile_sums(tile, codes, W) for tile, codes in solved)
 
     def first_codes(self, tile: Counts, W: Array) -> Array:
         codes = np.ones((len(tile.weights), len(W)), W.dtype)
@@ -112,7 +112,7 @@ class Divergence:
     def _solve(self, tile: Counts, W: Array, tolerance: float) -> Array:
         codes = self.first_codes(tile, W)
         rows = np.arange(len(codes))
-        for _ in range(_MOST_NEWTON_STEPS):
+        for _ in range(_MAX_NEWTON_STEPS):
             step, share = self._newton_step(tile, codes[rows], W, tolerance)
             codes[rows] += share * step
             # Near the minimum, what remains after a step is far smaller than the step.
@@ -129,12 +129,12 @@ class Divergence:
         """The way to the quadratic model's non-negative minimum, and the share of it to take."""
         inverse = 1 / (tile.product(codes, W) + _FLOOR)
         ratios, diagonal = tile.cells * inverse, np.diag_indices(len(W))
-        hessians = nnls.weighted_grams(W, tile.shaped(ratios * inverse))
+        hessians = nnls.weighted_grams(W, tile.select_rows(ratios * inverse))
         hessians[diagonal] = hessians[diagonal] * (1 + _DAMPING) + self.l2
-        downhill = tile.shaped(ratios) @ W.T - tile.part_sums(W) - self.l1 - self.l2 * codes
+        downhill = tile.select_rows(ratios) @ W.T - tile.part_sums(W) - self.l1 - self.l2 * codes
         targets = downhill + np.einsum("ijr,rj->ri", hessians, codes)
         step = nnls.solve(hessians, targets, tolerance=tolerance) - codes
-        falls = tile.shaped(tile.product(step, W) * -inverse * (tile.cells > 0))
+        falls = tile.select_rows(tile.product(step, W) * -inverse * (tile.cells > 0))
         largest = dense(falls.max(axis=1)).reshape(-1, 1)
         return step, _LARGEST_FALL / np.maximum(largest, _LARGEST_FALL)
 
@@ -158,6 +158,6 @@ def tile_sums(tile: Counts, codes: Array, W: Array, with_loss: bool = True) -> A
         sums["uncovered"] = weighted @ tile.missing
     if with_loss:
         logs = np.log(np.maximum(ratios if isinstance(ratios, np.ndarray) else ratios.data, 1e-30))
-        own = np.ravel(tile.shaped(tile.cells * (logs - 1)).sum(axis=1))
+        own = np.ravel(tile.select_rows(tile.cells * (logs - 1)).sum(axis=1))
         sums["loss"] = tile.weights @ (own + np.einsum("rk,rk->r", codes, tile.part_sums(W)))
     return sums

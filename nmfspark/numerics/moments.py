@@ -9,16 +9,16 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, SparseRows, dense, elementwise
-from nmfspark.blocks.partitions import add_up
+from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.numerics.eigen import eigen, orthonormal
 
-WIDEST_EXACT = 2_000  # each task returns an n × n matrix: 32 MB at this width
+MAX_EXACT_FEATURES = 2_000  # each task returns an n × n matrix: 32 MB at this width
 _DENSE_ABOVE = 0.05  # share of stored cells past which BLAS beats a sparse product
 _ROUNDING = 1e-12  # variance that float32 cells can fake, as a share of their columns' variance
 _SOLVER_ROUNDING = 1e-14  # what the eigensolver can fake, as a share of the largest variance
 _SPARE_AXES = 10
-_MOST_PASSES = 12
+_MAX_PASSES = 12
 _SETTLED = 1e-5  # relative gain in captured variance at which the randomized passes stop
 
 
@@ -67,7 +67,7 @@ def moment_sums(block: Block) -> Arrays:
     stored, fill = values.stored.astype(np.float64), values.fill.astype(np.float64)
     if stored.nnz > _DENSE_ABOVE * len(block) * block.width:
         tiles = Block(SparseRows(stored, fill), weights=block.weights).tiles()
-        return add_up(moment_sums(tile.densified()) for tile in tiles)
+        return sum_arrays(moment_sums(tile.densified()) for tile in tiles)
     stored_sums = weights @ stored
     sums = stored_sums + weights.sum() * fill
     products = dense(stored.T @ stored.multiply(weights[:, None]).tocsr())
@@ -96,7 +96,7 @@ def principal_axes(data: Blocks, count: int, seed: int, centred: bool = True) ->
     """The leading axes. If `centred`, the blocks' means must be 0 but for rounding."""
     if data.second_moments is not None:
         return axes_of(data.second_moments, count)
-    if data.width <= WIDEST_EXACT:
+    if data.width <= MAX_EXACT_FEATURES:
         return axes_of(covariance_of(data.sum(moment_sums), centred), count)
     return _randomized_axes(data, count, seed)
 
@@ -111,7 +111,7 @@ def _randomized_axes(data: Blocks, count: int, seed: int) -> Axes:
     fresh = np.random.default_rng(seed).standard_normal((size, data.width))
     totals: Arrays = {}
     captured = 0.0
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MAX_PASSES):
         fresh = _beyond(_beyond(fresh, basis), basis)  # twice, as rounding undoes once
         if not len(fresh):
             break

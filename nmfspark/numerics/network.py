@@ -14,7 +14,7 @@ import numpy as np
 
 from nmfspark.blocks.block import Block, tile_rows
 from nmfspark.blocks.matrix import Array, Arrays, Matrix, SparseRows, dense, row_energy
-from nmfspark.blocks.partitions import add_up
+from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.numerics.activations import ACTIVATIONS, Activation
 from nmfspark.numerics.filling import filled
 
@@ -179,7 +179,9 @@ class Network:
             sums, delta[:, rows] = self._dense_loss(block[rows].densified(), hidden[:, rows])
             return sums
 
-        return add_up(tile_sums(slice(at, at + step)) for at in range(0, len(block), step)), delta
+        return sum_arrays(
+            tile_sums(slice(at, at + step)) for at in range(0, len(block), step)
+        ), delta
 
     def _dense_loss(self, block: Block, hidden: Array) -> tuple[Arrays, Array]:
         last, values = self.wiring.decoder[-1], dense(block.values)

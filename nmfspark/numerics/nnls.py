@@ -16,7 +16,7 @@ from nmfspark.blocks.matrix import Array, Mask
 EXACT = 1e-10  # tolerances, relative to the size of a row's code
 ROUGH = 3e-3  # enough for training: the loss is off by its square
 _RIDGE = 1e-9  # on a unit diagonal; it makes the solution unique when factors coincide
-_MOST_REFLECTIONS = 400  # past this, solving each row's equations is cheaper
+_MAX_REFLECTIONS = 400  # past this, solving each row's equations is cheaper
 _SWEEPS = 12
 _STRAGGLERS = 0.02  # solving this share of the rows costs about as much as a sweep of them all
 _TILE_CELLS = 1 << 15
@@ -103,7 +103,7 @@ def _by_reflection(problem: _Problem, tolerance: float) -> Array:
     middle = np.sqrt(values[0] * values[-1])
     rate = max((values[-1] - middle) / (values[-1] + middle), EXACT)
     steps = int(np.ceil(np.log(tolerance) / np.log(rate)))
-    converges = steps <= _MOST_REFLECTIONS
+    converges = steps <= _MAX_REFLECTIONS
     if not converges:  # the steps then only guess which codes are zero
         middle, steps = max(middle, 0.05), 4 * _SWEEPS
     dtype, (k, rows) = problem.targets.dtype, problem.targets.shape

@@ -10,7 +10,7 @@ import numpy as np
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.numerics.cost import Cost
 
-_MOST_PAIRS = 10
+_MAX_PAIRS = 10
 _HISTORY_CELLS = 1 << 24  # what the pairs may hold, on wide tables
 _FIRST_SCALE = 0.5  # encoder and decoder each take a whole Newton step towards the same end
 
@@ -34,7 +34,7 @@ class QuasiNewton:
         )
         self._point = self._trial = self._flat(weights)
         self._gradient = np.zeros_like(self._point)
-        pairs = np.clip(_HISTORY_CELLS // (2 * len(self._point)), 1, _MOST_PAIRS)
+        pairs = np.clip(_HISTORY_CELLS // (2 * len(self._point)), 1, _MAX_PAIRS)
         self._pairs: deque[tuple[Array, Array]] = deque(maxlen=int(pairs))
         self._reach = 1.0  # the share of the whole step to try
 

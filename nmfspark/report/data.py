@@ -13,7 +13,7 @@ import pandas as pd
 from nmfspark.blocks.matrix import Array
 from nmfspark.evaluation.names import UNREDUCED
 from nmfspark.evaluation.ranking import ranking
-from nmfspark.methods.rank import RANK_ERROR
+from nmfspark.model.auto_k import RANK_ERROR
 from nmfspark.store.schemas import EvaluationRow, RunRow, ScoringRow
 
 

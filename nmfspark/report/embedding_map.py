@@ -14,10 +14,10 @@ from matplotlib.lines import Line2D
 
 from nmfspark.blocks.matrix import Array
 from nmfspark.errors import InputError
-from nmfspark.methods.model import factor_names
+from nmfspark.model.fitted import factor_names
 from nmfspark.report.data import RowSample
 from nmfspark.report.figure import BLUE, COLOURS, GREY, Plot, as_text
-from nmfspark.report.labels import MOST_CLASSES, label_numbers
+from nmfspark.report.labels import MAX_CLASSES, label_numbers
 from nmfspark.report.reading import read_run
 
 _FRAMED = (0.005, 0.995)  # quantiles: a few far rows must not squeeze the rest into a dot
@@ -73,7 +73,7 @@ def _classes(sample: RowSample) -> tuple[Array, list[str], list[str]]:
         return np.zeros(len(sample.embedding), int), [""], [BLUE]
     colours = [*COLOURS, "#111111", "#b5bd00", "#e7298a"]
     counts = sample.labels.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    shown = len(counts) if len(counts) <= MOST_CLASSES else len(COLOURS)
+    shown = len(counts) if len(counts) <= MAX_CLASSES else len(COLOURS)
     names = sorted(counts.index[:shown], key=float if sample.labels_are_numbers else str)
     classes = pd.Index(names, dtype=object).get_indexer(pd.Index(sample.labels))
     rest = [f"{len(counts) - shown:,} others"] if len(counts) > shown else []

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from nmfspark.errors import InputError, unknown
+from nmfspark.errors import InputError, unknown_name
 from nmfspark.evaluation.names import UNREDUCED
 from nmfspark.report.data import named
 from nmfspark.report.figure import (
@@ -43,7 +43,7 @@ def plot_scores(evaluation: Any, score: str = "trustworthiness") -> Plot:
     """One score of the ranking against k, with a line for each method."""
     data = read_evaluation(evaluation)
     if score not in SCORES:
-        raise unknown("score", score, SCORES)
+        raise unknown_name("score", score, SCORES)
     if score not in data.ranking or (table := data.against_k(score)).empty:
         return nothing_to_plot(f"This evaluation has no {score}.")
     baseline = data.unreduced(score) if score in ("accuracy", "ari") else None

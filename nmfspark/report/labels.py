@@ -8,8 +8,8 @@ from sklearn.neighbors import NearestNeighbors
 
 from nmfspark.report.data import RowSample
 
-MOST_CLASSES = 11  # ten digits, or marks out of ten, are still classes
-_FEWEST_ROWS = 30  # to say anything of
+MAX_CLASSES = 11  # ten digits, or marks out of ten, are still classes
+_MIN_ROWS = 30  # to say anything of
 _CORRELATED = 0.3
 
 
@@ -19,7 +19,7 @@ def label_numbers(sample: RowSample) -> pd.Series | None:
         return None
     numbers = sample.labels.astype(float)
     numbers = numbers.where(np.isfinite(numbers))
-    return numbers if numbers.nunique() > MOST_CLASSES else None
+    return numbers if numbers.nunique() > MAX_CLASSES else None
 
 
 def nearest_labels(sample: RowSample) -> tuple[pd.Series, pd.Series] | None:
@@ -27,7 +27,7 @@ def nearest_labels(sample: RowSample) -> tuple[pd.Series, pd.Series] | None:
     if sample.labels is None:
         return None
     labels = sample.labels.dropna()
-    if len(labels) < _FEWEST_ROWS or labels.nunique() < 2:
+    if len(labels) < _MIN_ROWS or labels.nunique() < 2:
         return None
     finder = NearestNeighbors(n_neighbors=1).fit(sample.embedding[labels.index])
     nearest = finder.kneighbors(return_distance=False)[:, 0]
@@ -37,13 +37,13 @@ def nearest_labels(sample: RowSample) -> tuple[pd.Series, pd.Series] | None:
 def label_links(sample: RowSample) -> list[str]:
     """For each factor, how it goes with the label, or "" where the correlation is weak."""
     factors = pd.DataFrame(sample.embedding).rank()
-    if sample.labels is None or sample.labels.count() < _FEWEST_ROWS:
+    if sample.labels is None or sample.labels.count() < _MIN_ROWS:
         return [""] * factors.shape[1]
     label, counts = f"“{sample.labels.name}”", sample.labels.value_counts()
     if sample.labels_are_numbers and len(counts) > 2:
         sides = {f"{label} is high": sample.labels.astype(float).rank()}
     else:
-        common = counts.index[counts >= _FEWEST_ROWS][:MOST_CLASSES]
+        common = counts.index[counts >= _MIN_ROWS][:MAX_CLASSES]
         sides = {f"{label} is {name}": (sample.labels == name).astype(float) for name in common}
     with np.errstate(invalid="ignore", divide="ignore"):  # a dead factor has no correlation
         links = pd.DataFrame({side: factors.corrwith(rows) for side, rows in sides.items()})

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from nmfspark.evaluation.names import CLASSIFICATION, CLUSTERING, LEVEL, UNREDUCED
 from nmfspark.evaluation.ranking import RULE
-from nmfspark.methods.overview import top_features
+from nmfspark.model.overview import top_features
 from nmfspark.report import evaluation_plots, run_plots
 from nmfspark.report.data import EvaluationData, RunData, named, rank_curve
 from nmfspark.report.embedding_map import plot_embedding, project

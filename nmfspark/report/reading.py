@@ -12,17 +12,17 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import NumericType
 
-from nmfspark.errors import InputError, unknown
-from nmfspark.methods.model import Model
+from nmfspark.errors import InputError, unknown_name
+from nmfspark.locations import quote
+from nmfspark.model.fitted import Model
 from nmfspark.report.data import EvaluationData, RowSample, RunData, WorstRow
 from nmfspark.spark.engine.scoring import ROW_ID
-from nmfspark.spark.locations import quote
 from nmfspark.spark.runtime.frames import to_table
 from nmfspark.store.delta import is_in
-from nmfspark.store.misfits import largest_misfits
+from nmfspark.store.residuals import largest_residuals
 from nmfspark.store.schemas import EvaluationRow, MetricRow, RunRow, ScoringRow, as_table
 from nmfspark.store.store import Store
-from nmfspark.store.tables import Tables, together
+from nmfspark.store.tables import Tables, run_concurrently
 
 SAMPLE_ROWS = 3_000
 WORST_ROWS = 10
@@ -42,7 +42,7 @@ def read_run(source: Any, run_id: str | None = None, rows: int = SAMPLE_ROWS) ->
     run = tables.run(run_id or getattr(source, "run_id", None))
     model = tables.model(run.run_id)
     embeddings = tables["embeddings"].read().where(is_in("run_id", [run.run_id]))
-    metrics, sample, worst, runs, scorings = together(
+    metrics, sample, worst, runs, scorings = run_concurrently(
         lambda: _metrics(tables, run.run_id),
         lambda: _sample(embeddings, run, rows, model.seed),
         lambda: _largest_errors(embeddings, run),
@@ -66,7 +66,7 @@ def read_evaluation(source: Any, run_id: str | None = None) -> EvaluationData:
 def read(source: Any, run_id: str | None = None) -> RunData | EvaluationData:
     """A store's run or evaluation: by default, whichever finished last."""
     tables = _tables_of(source)
-    runs, evaluations = together(tables.runs, tables.evaluations)
+    runs, evaluations = run_concurrently(tables.runs, tables.evaluations)
     row = _chosen(tables, "run or evaluation", [*runs, *evaluations], run_id)
     return (read_run if isinstance(row, RunRow) else read_evaluation)(source, row.run_id)
 
@@ -76,7 +76,7 @@ def _chosen(tables: Tables, kind: str, rows: list[Any], run_id: str | None) -> A
     if not rows:
         raise InputError(f"The store {tables.location} has no finished {kind}. Check --store.")
     if run_id is not None and run_id not in newest_first:
-        raise unknown(kind, run_id, newest_first)
+        raise unknown_name(kind, run_id, newest_first)
     return newest_first[run_id or next(iter(newest_first))]
 
 
@@ -133,6 +133,6 @@ def _largest_errors(embeddings: DataFrame, run: RunRow) -> pa.Table:
 
 def _explained(tables: Tables, run: RunRow, model: Model, worst: pa.Table) -> list[WorstRow]:
     ids = worst.drop_columns(["error", "texts"])
-    misfits = largest_misfits(tables, run, model, ids) if len(worst) else {}
+    residuals = largest_residuals(tables, run, model, ids) if len(worst) else {}
     rows = enumerate(zip(worst["texts"].to_pylist(), worst["error"].to_pylist()))
-    return [WorstRow(keys, error, *misfits.get(place, ())) for place, (keys, error) in rows]
+    return [WorstRow(keys, error, *residuals.get(place, ())) for place, (keys, error) in rows]

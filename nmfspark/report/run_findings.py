@@ -7,9 +7,9 @@ from collections import Counter
 
 import numpy as np
 
-from nmfspark.methods.base import Training
-from nmfspark.methods.model import factor_names
 from nmfspark.methods.registry import method_class
+from nmfspark.model.fitted import factor_names
+from nmfspark.model.method import Training
 from nmfspark.report.data import RunData, named
 from nmfspark.report.findings import Finding, counted, in_words, percent
 from nmfspark.report.labels import label_numbers, nearest_labels

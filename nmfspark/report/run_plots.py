@@ -11,8 +11,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from nmfspark.errors import InputError
-from nmfspark.methods.overview import top_features
-from nmfspark.methods.rank import best_k
+from nmfspark.model.auto_k import best_k
+from nmfspark.model.overview import top_features
 from nmfspark.report.data import rank_curve
 from nmfspark.report.figure import (
     BLUE,
@@ -29,8 +29,8 @@ from nmfspark.report.figure import (
 from nmfspark.report.reading import read_run
 from nmfspark.store.schemas import EvaluationRow
 
-_MOST_PANELS = 12
-_MOST_TIMES = 60
+_MAX_PANELS = 12
+_MAX_TIMES = 60
 _HIGH, _LOW = "#34495e", "#9db1c2"  # not colours that a map beside them gives to labels
 _SPLITS = {"all": "all rows", "sample": "a sample", "holdout": "rows held out"}
 
@@ -43,7 +43,7 @@ def plot_factors(run: Any, top: int = 8, factors: Sequence[int] | None = None) -
     if (loadings := _loadings_of(run)) is None:
         return nothing_to_plot("This method has no components.")
     k = len(loadings)
-    chosen = list(factors or range(1, min(k, _MOST_PANELS) + 1))
+    chosen = list(factors or range(1, min(k, _MAX_PANELS) + 1))
     if not set(chosen) <= {*range(1, k + 1)} or top < 1:
         raise InputError(f"factors must be numbers from 1 to {k}, and top at least 1.")
     columns = 2 if len(chosen) == 4 else min(len(chosen), 3)
@@ -143,7 +143,7 @@ def plot_errors(run: Any) -> Plot:
 def plot_history(run: Any) -> Plot:
     """The training error of each run with this one's settings."""
     data = read_run(run)
-    runs = [each for each in data.kin if each.relative_error is not None][-_MOST_TIMES:]
+    runs = [each for each in data.kin if each.relative_error is not None][-_MAX_TIMES:]
     if not runs:
         return nothing_to_plot("This method has no inverse, so runs have no error.")
     plot = Plot()
@@ -156,7 +156,7 @@ def plot_history(run: Any) -> Plot:
 
 def plot_drift(run: Any) -> Plot:
     """The error of each scoring, as a multiple of the training error."""
-    scorings = read_run(run).drifts[-_MOST_TIMES:]
+    scorings = read_run(run).drifts[-_MAX_TIMES:]
     if not scorings:
         return nothing_to_plot("No scoring has measured drift yet.")
     plot = Plot()

@@ -8,9 +8,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, NumericType, StructField
 
-from nmfspark.blocks.survey import resolve
-from nmfspark.errors import InputError, listing
-from nmfspark.spark.locations import quote
+from nmfspark.data.inference import resolve
+from nmfspark.errors import InputError, quoted_list
+from nmfspark.locations import quote
 
 
 def from_long(
@@ -50,7 +50,7 @@ def element_names(field: StructField, width: int) -> tuple[str, ...]:
     return found if all(found) and len(set(found)) == len(found) else ()
 
 
-def refuse_clashes(added: Iterable[str], present: Iterable[str], remedy: str) -> None:
+def require_new_names(added: Iterable[str], present: Iterable[str], remedy: str) -> None:
     taken = {name.casefold() for name in present}
     if clashes := [name for name in added if name.casefold() in taken]:
-        raise InputError(f"The table already has the column(s) {listing(clashes)}. {remedy}")
+        raise InputError(f"The table already has the column(s) {quoted_list(clashes)}. {remedy}")

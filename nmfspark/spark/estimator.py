@@ -9,11 +9,11 @@ from pyspark.ml.util import DefaultParamsReadable, MLWritable, MLWriter
 from pyspark.sql import DataFrame
 
 from nmfspark.errors import InputError
-from nmfspark.methods.fitting import FitSettings, fit_model
 from nmfspark.methods.registry import make_method
+from nmfspark.model.fitting import FitSettings, fit_model
 from nmfspark.progress import log_epoch
 from nmfspark.spark.engine.packing import layout_of, packed_table
-from nmfspark.spark.engine.shelves import staging_in
+from nmfspark.spark.engine.storage import staging_in
 from nmfspark.spark.model import ReducerModel
 from nmfspark.spark.params import ReducerParams
 from nmfspark.spark.persistence import Writer

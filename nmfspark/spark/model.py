@@ -14,18 +14,18 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from nmfspark.blocks.block import tile_rows
-from nmfspark.blocks.inputs import Input, as_lists, as_vectors
-from nmfspark.blocks.layout import Layout
 from nmfspark.blocks.matrix import Array, dense
+from nmfspark.data.columns import FeatureColumn, as_lists, as_vectors
+from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError
-from nmfspark.methods.base import Training
-from nmfspark.methods.model import Model
-from nmfspark.methods.overview import as_html, factor_lines
-from nmfspark.spark.columns import refuse_clashes
+from nmfspark.model.fitted import Model
+from nmfspark.model.method import Training
+from nmfspark.model.overview import as_html, factor_lines
+from nmfspark.spark.columns import require_new_names
 from nmfspark.spark.engine.packing import row_reader
 from nmfspark.spark.params import ReducerParams
 from nmfspark.spark.persistence import ModelReader, ModelWriter
-from nmfspark.spark.runtime.worker import own_cores
+from nmfspark.spark.runtime.worker import task_thread_limit
 from nmfspark.spark.scan.plan import map_rows
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
 
     def to_sklearn(self) -> Any:
         """The same model as a scikit-learn estimator, which needs no JVM."""
-        from nmfspark.methods.estimator import Estimator
+        from nmfspark.sklearn.estimator import Estimator
 
         return Estimator.of(self.model)
 
@@ -87,14 +87,14 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
         added = T.StructType().add(self._get("outputCol"), output_type, metadata=size)
         if error_column:
             model.method.require_inverse()
-            refuse_clashes([error_column], added.names, "Set another errorCol.")
+            require_new_names([error_column], added.names, "Set another errorCol.")
             added.add(error_column, T.DoubleType())
-        refuse_clashes(added.names, dataset.columns, "Set another outputCol or errorCol.")
+        require_new_names(added.names, dataset.columns, "Set another outputCol or errorCol.")
         read = row_reader(dataset, self._layout())
 
         def embed(batch: pa.RecordBatch) -> list[pa.Array]:
-            with own_cores():
-                parts = model.layout.affordable_slices(batch)
+            with task_thread_limit():
+                parts = model.layout.bounded_slices(batch)
                 scored = [model.score(read(part), bool(error_column)) for part in parts]
             embedding = np.concatenate([np.empty((0, model.k)), *(rows for rows, _ in scored)])
             columns = [
@@ -117,18 +117,18 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
         added = T.StructType(
             [T.StructField(s.column + suffix, _REBUILT_TYPES[s.kind]) for s in inputs]
         )
-        refuse_clashes(added.names, dataset.columns, 'Drop them, or pass suffix="_rebuilt".')
-        embeddings = Layout((Input(self._get("outputCol"), "array", model.k),))
+        require_new_names(added.names, dataset.columns, 'Drop them, or pass suffix="_rebuilt".')
+        embeddings = FeatureLayout((FeatureColumn(self._get("outputCol"), "array", model.k),))
         if embeddings.columns[0] not in dataset.columns:
             raise InputError(f"The table has no column {embeddings.columns[0]!r}. Set outputCol.")
         read = row_reader(dataset, embeddings)
 
         def rebuild(batch: pa.RecordBatch) -> list[pa.Array]:
             rows = read(batch)
-            embeddings.refuse_faults(rows.oddities)
+            embeddings.raise_if_invalid(rows.quality_counts)
             embedding, step = dense(rows.values), 8 * tile_rows(model.layout.width)
             absent = np.isnan(embedding).any(axis=1)
-            with own_cores():
+            with task_thread_limit():
                 tiles = np.split(np.nan_to_num(embedding), range(step, len(embedding), step))
                 written = [model.layout.write(model.invert(tile)) for tile in tiles]
             columns = [pa.concat_arrays(parts) for parts in zip(*written)]
@@ -137,7 +137,7 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
 
         return map_rows(dataset, rebuild, added)
 
-    def _layout(self) -> Layout:
+    def _layout(self) -> FeatureLayout:
         """The model's layout, under other column names if the user has set some since the fit."""
         layout, one = self.model.layout, self._get("inputCol")
         given = [*(self._get("inputCols") or []), *([one] if one else [])]
@@ -146,7 +146,9 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
             return layout
         if len(names) != len(layout.inputs):
             raise InputError(f"The model reads {len(layout.inputs)} column(s), not {len(names)}.")
-        return Layout(tuple(replace(s, column=name) for s, name in zip(layout.inputs, names)))
+        return FeatureLayout(
+            tuple(replace(s, column=name) for s, name in zip(layout.inputs, names))
+        )
 
     def write(self) -> MLWriter:
         return ModelWriter(self)

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 from pyspark.ml.param import Param, Params, TypeConverters
 
-from nmfspark.errors import InputError, unknown
-from nmfspark.methods.fitting import FitSettings
-from nmfspark.methods.options import Option, options_of
+from nmfspark.errors import InputError, unknown_name
 from nmfspark.methods.registry import DEFAULT_METHOD, METHODS
+from nmfspark.model.fitting import FitSettings
+from nmfspark.options import Option, options_of
 
 Self = TypeVar("Self", bound="ReducerParams")
 _FIT = options_of(FitSettings)
@@ -42,7 +42,7 @@ class ReducerParams(Params):
     def setParams(self: Self, **params: Any) -> Self:
         for name, value in params.items():
             if name not in PARAMETERS:
-                raise unknown("parameter", name, PARAMETERS)
+                raise unknown_name("parameter", name, PARAMETERS)
             if value is None:
                 self.clear(self.getParam(name))
             else:

@@ -6,8 +6,8 @@ from typing import Any
 
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter
 
-from nmfspark.methods.records import from_records, to_records
 from nmfspark.spark.runtime.frames import to_frame, to_table
+from nmfspark.stored_model import from_records, to_records
 
 
 class Writer(DefaultParamsWriter):

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from nmfspark.spark.locations import quote
+from nmfspark.locations import quote
 from nmfspark.spark.runtime.frames import to_table
-from nmfspark.spark.runtime.settings import overridden
+from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.store.delta import BULK_WRITES, DeltaTable
 from nmfspark.store.schemas import ScoringRow
 
@@ -39,7 +39,7 @@ def raise_if_explained(error: Exception) -> None:
         ) from None
 
 
-def require_untouched(output: DeltaTable, last: ScoringRow) -> None:
+def require_unchanged(output: DeltaTable, last: ScoringRow) -> None:
     """The output must hold what the last scoring left there."""
     if output.schema() is None:
         raise NeedsFullScoring("the output does not exist")
@@ -57,11 +57,11 @@ def between(source: DeltaTable, after: int, until: int) -> DataFrame:
     return source.read(**options)
 
 
-def arrivals(changes: DataFrame) -> DataFrame:
+def new_rows(changes: DataFrame) -> DataFrame:
     return changes.where(F.col("_change_type").isin("insert", "update_postimage"))
 
 
-def departures(changes: DataFrame, ids: Sequence[str]) -> DataFrame:
+def removed_rows(changes: DataFrame, ids: Sequence[str]) -> DataFrame:
     gone = changes.where(F.col("_change_type").isin("delete", "update_preimage"))
     return gone.select(*map(quote, ids), VERSION)
 
@@ -101,7 +101,7 @@ def merge(output: DeltaTable, arrived: DataFrame, departed: DataFrame, ids: Sequ
             VALUES ({", ".join(f"new.{column}" for column in columns)})
     """
     try:
-        with overridden(output.spark, BULK_WRITES):
+        with temporary_conf(output.spark, BULK_WRITES):
             output.execute(statement)
     finally:
         output.spark.catalog.dropTempView(view)

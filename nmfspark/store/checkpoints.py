@@ -28,7 +28,7 @@ from nmfspark.store.tables import Tables
 log = logging.getLogger(__name__)
 
 _HEADER_STEP = -1
-_MOST_PENDING_BYTES = 64 << 20
+_MAX_PENDING_BYTES = 64 << 20
 
 
 def _host() -> str:
@@ -92,7 +92,7 @@ def maybe_running(tables: Tables, silence: timedelta) -> dict[str, Attempt]:
 
 
 @dataclass
-class Journal:
+class CheckpointedPartitions:
     """Partitions whose passes are saved every `seconds`, and replayed when `resuming`."""
 
     partitions: Partitions
@@ -122,7 +122,7 @@ class Journal:
         data = arrays_to_bytes(result).to_pybytes()
         self._pending.append(CheckpointRow(self.run_id, self._step, key, data))
         waiting = sum(len(row.result or b"") for row in self._pending)
-        if time.monotonic() - self._saved_at >= self.seconds or waiting > _MOST_PENDING_BYTES:
+        if time.monotonic() - self._saved_at >= self.seconds or waiting > _MAX_PENDING_BYTES:
             frame = self.tables.frame(CheckpointRow, self._pending)
             self.tables["checkpoints"].append(frame, "run_id")
             self._pending, self._saved_at, self.has_results = [], time.monotonic(), True

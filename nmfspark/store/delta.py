@@ -14,8 +14,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructType
 
-from nmfspark.spark.locations import Location, literal, no_glob, quote
-from nmfspark.spark.runtime.settings import overridden
+from nmfspark.locations import Location, literal, no_glob, quote
+from nmfspark.spark.runtime.settings import temporary_conf
 
 _ATTEMPTS = 8
 _CONFLICT = re.compile(
@@ -82,7 +82,7 @@ class DeltaTable:
 
     def replace(self, frame: DataFrame) -> None:
         """Swap every row in one commit."""
-        with overridden(self.spark, BULK_WRITES):
+        with temporary_conf(self.spark, BULK_WRITES):
             self._write(frame, "overwrite", None, {"overwriteSchema": True})
 
     def delete(self, where: str) -> None:

@@ -14,14 +14,14 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from nmfspark.blocks.inputs import as_lists
 from nmfspark.blocks.matrix import dense
-from nmfspark.blocks.packed import Packed
+from nmfspark.data.columns import as_lists
+from nmfspark.data.packing import PackedBlock
 from nmfspark.errors import InputError
-from nmfspark.methods.model import Model
-from nmfspark.spark.engine.held import Held, pieces_of
-from nmfspark.spark.engine.scoring import carried_or_numbered
-from nmfspark.spark.engine.shelves import BLOCKS_PER_FILE, ROW_SCHEMA, Staging
+from nmfspark.model.fitted import Model
+from nmfspark.spark.engine.cached_blocks import CachedBlocks, stored_blocks_of
+from nmfspark.spark.engine.scoring import key_columns_of
+from nmfspark.spark.engine.storage import BLOCKS_PER_FILE, ROW_SCHEMA, Staging
 from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.store.delta import is_in
 from nmfspark.store.schemas import RunRow, now
@@ -32,9 +32,9 @@ _COLUMNS = ["first_row", "rows", "checksum", "block", "carried"]
 _BLOCK_OPTIONS = {"maxRecordsPerFile": BLOCKS_PER_FILE, "compression": "uncompressed"}
 
 
-def write_folded(tables: Tables, input_id: str, held: Held) -> None:
+def write_folded(tables: Tables, input_id: str, cached: CachedBlocks) -> None:
     schema = from_arrow_schema(pa.schema([ROW_SCHEMA.field(name) for name in _COLUMNS]))
-    blocks = held.mapper()(lambda rows: (row.select(_COLUMNS) for row in rows), schema)
+    blocks = cached.mapper()(lambda rows: (row.select(_COLUMNS) for row in rows), schema)
     tables["folded"].put(blocks, "input_id", input_id, **_BLOCK_OPTIONS)
 
 
@@ -53,15 +53,15 @@ def read_folded(tables: Tables, run: RunRow, model: Model, keys: list[T.StructFi
     names, numbered = [key.name for key in keys], not run.id_columns
 
     def unpack(batches: Batches) -> Batches:
-        for piece in pieces_of(batches):
-            carried, start = carried_or_numbered(piece, numbered), 0
-            blocks = model.scaling.tiles(Packed.from_arrays(piece.arrays))
+        for stored in stored_blocks_of(batches):
+            key_columns, start = key_columns_of(stored, numbered), 0
+            blocks = model.scaling.tiles(PackedBlock.from_arrays(stored.arrays))
             for tile in (tile for block in blocks for tile in block.tiles()):
                 folded = model.folding(tile) if model.folding else tile
                 values = dense(folded.values) * np.float32(model.unit)
                 if folded.missing is not None:
                     values[dense(folded.missing)] = np.nan
-                rows = carried.slice(start, len(tile)).append_column("folded", as_lists(values))
+                rows = key_columns.slice(start, len(tile)).append_column("folded", as_lists(values))
                 yield from rows.rename_columns([*names, "folded"]).to_batches()
                 start += len(tile)
 
@@ -69,7 +69,7 @@ def read_folded(tables: Tables, run: RunRow, model: Model, keys: list[T.StructFi
     return folded_blocks(tables, run).mapInArrow(lambda batches: unpack(iter(batches)), schema)
 
 
-def lately_staged(tables: Tables, within: timedelta) -> set[str]:
+def recently_staged(tables: Tables, within: timedelta) -> set[str]:
     """The jobs that may still need their blocks. They stage before any header, if they have one."""
     if tables["staging"].schema() is None:
         return set()

@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from nmfspark.errors import InputError
-from nmfspark.methods.model import factor_names
-from nmfspark.spark.locations import Location, quote
+from nmfspark.locations import Location, quote
+from nmfspark.model.fitted import factor_names
 from nmfspark.spark.runtime.frames import to_table
 from nmfspark.store.delta import DeltaTable, files_under
 from nmfspark.store.schemas import TABLES, ScoringRow

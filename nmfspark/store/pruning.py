@@ -8,12 +8,12 @@ from datetime import timedelta
 from functools import partial
 
 from nmfspark.errors import InputError
-from nmfspark.spark.runtime.settings import overridden
+from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.store.checkpoints import maybe_running
 from nmfspark.store.delta import is_in
-from nmfspark.store.folded import drop_folded, lately_staged
+from nmfspark.store.folded import drop_folded, recently_staged
 from nmfspark.store.schemas import TABLES
-from nmfspark.store.tables import Tables, together
+from nmfspark.store.tables import Tables, run_concurrently
 
 # In the order of deletion: after a killed prune, the others show whose metrics are left.
 _BY_RUN = ("metrics", "factors", "embeddings", "checkpoints", "staging")
@@ -40,10 +40,12 @@ class Pruned:
 def prune(tables: Tables, keep: int, abandoned_after_hours: float) -> Pruned:
     if keep < 1:
         raise InputError(f"keep must be at least 1, not {keep}.")
-    tables.require_ours()
+    tables.require_store()
     # A job writes its header, then its data, then its `runs` row. Reading data, headers and runs
     # in this order, whatever a live job has written is seen to have an owner.
-    written = dict(zip(_BY_RUN, together(*(partial(tables[t].values, "run_id") for t in _BY_RUN))))
+    written = dict(
+        zip(_BY_RUN, run_concurrently(*(partial(tables[t].values, "run_id") for t in _BY_RUN)))
+    )
     inputs = tables["folded"].values("input_id")
     silence = timedelta(hours=abandoned_after_hours)
     live = maybe_running(tables, silence)
@@ -64,7 +66,7 @@ def prune(tables: Tables, keep: int, abandoned_after_hours: float) -> Pruned:
         tables["runs"].delete(is_in("run_id", removed))
     spared = {table: {*kept, *running} for table in _BY_RUN}
     spared["checkpoints"] = set(running)
-    spared["staging"] = {*running, *lately_staged(tables, silence)}
+    spared["staging"] = {*running, *recently_staged(tables, silence)}
     # Scorings and evaluations have no `runs` row, and their metrics are their record.
     trained = {*removed, *written["checkpoints"], *written["factors"]}
     spared["metrics"] |= evaluated | (written["metrics"] - trained)
@@ -92,6 +94,8 @@ def _free_files(tables: Tables, busy: Collection[str]) -> None:
         if at_once:
             table.execute(f"{command} LITE RETAIN 0 HOURS")  # only files that a commit has removed
 
-    with overridden(tables.spark, {_RETENTION_CHECK: False}) as applied:
+    with temporary_conf(tables.spark, {_RETENTION_CHECK: False}) as applied:
         # A platform that refuses the setting insists on each table's own retention.
-        together(*(partial(vacuum, name, _RETENTION_CHECK in applied) for name in _SHRINKING))
+        run_concurrently(
+            *(partial(vacuum, name, _RETENTION_CHECK in applied) for name in _SHRINKING)
+        )

@@ -11,37 +11,38 @@ from datetime import timedelta
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructField
 
-from nmfspark.errors import InputError, listing
+from nmfspark.errors import InputError, quoted_list
 from nmfspark.limits import ABANDONED_AFTER_HOURS
-from nmfspark.methods.base import Metric
-from nmfspark.methods.model import Model
-from nmfspark.methods.rank import RANK_ERROR
-from nmfspark.methods.records import to_records
-from nmfspark.spark.engine.held import Held
+from nmfspark.model.auto_k import RANK_ERROR
+from nmfspark.model.fitted import Model
+from nmfspark.model.method import Metric
+from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.scoring import Scores
 from nmfspark.spark.runtime.frames import to_frame
-from nmfspark.spark.runtime.settings import overridden
+from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.store.checkpoints import has_results, maybe_running
 from nmfspark.store.delta import BULK_WRITES, is_in
 from nmfspark.store.folded import drop_folded, write_folded
 from nmfspark.store.schemas import MetricRow, RunRow, now
-from nmfspark.store.tables import Tables, together
+from nmfspark.store.tables import Tables, run_concurrently
+from nmfspark.stored_model import to_records
 
 _OWN_COLUMNS = re.compile(r"run_id|embedding|error|factor_\d+", re.IGNORECASE)
 
 
-def refuse_own_names(keys: Iterable[str]) -> None:
+def require_unreserved_names(keys: Iterable[str]) -> None:
     names = Counter(key.casefold() for key in keys)
     if clashes := [name for name in names if _OWN_COLUMNS.fullmatch(name) or names[name] > 1]:
         raise InputError(
-            f"The store has a column of its own named {listing(clashes)}, so that cannot be the id "
+            f"The store has a column of its own named {quoted_list(clashes)}, so that cannot "
+            "be the id "
             "or the label. Rename it, in a view if need be."
         )
 
 
 def require_storable(tables: Tables, keys: Sequence[StructField]) -> None:
     """Refuse id and label columns that `embeddings` or the output could not hold."""
-    refuse_own_names(key.name for key in keys)
+    require_unreserved_names(key.name for key in keys)
     stored = {field.name.casefold(): field for field in tables["embeddings"].schema() or ()}
     for key in keys:
         before, after = (
@@ -64,7 +65,7 @@ def write_run(
     tables: Tables,
     run: RunRow,
     metrics: Sequence[Metric],
-    packed: Held,
+    packed: CachedBlocks,
     scores: Scores,
     has_checkpoints: bool,
 ) -> RunRow:
@@ -73,27 +74,27 @@ def write_run(
     inputs = tables["folded"].values("input_id")
     is_kept = run.input_id in inputs and bool(run.id_columns)  # a retry may number rows anew
     factors = to_frame(tables.spark, to_records(model))
-    with overridden(tables.spark, BULK_WRITES):
-        together(
+    with temporary_conf(tables.spark, BULK_WRITES):
+        run_concurrently(
             lambda: None if is_kept else write_folded(tables, run.input_id, packed),
             lambda: tables["embeddings"].put(scores.frame(), "run_id", run_id),
             lambda: tables["factors"].put(factors, "run_id", run_id),
             lambda: tables["metrics"].put(metric_rows(tables, model, metrics), "run_id", run_id),
         )
     packed.verify()
-    scores.held.verify()
+    scores.cached.verify()
     run = replace(run, finished_at=now())
     tables["runs"].put(tables.frame(RunRow, [run]).drop("run_id"), "run_id", run_id)
-    _tidy(tables, run, inputs, has_checkpoints)
+    _clean_up(tables, run, inputs, has_checkpoints)
     return run
 
 
-def tidy_after(tables: Tables, run: RunRow) -> None:
+def clean_up_after(tables: Tables, run: RunRow) -> None:
     """Remove what a finished run no longer needs, in case its job died before it could."""
-    _tidy(tables, run, tables["folded"].values("input_id"), has_results(tables, run.run_id))
+    _clean_up(tables, run, tables["folded"].values("input_id"), has_results(tables, run.run_id))
 
 
-def _tidy(tables: Tables, run: RunRow, inputs: set[str], has_checkpoints: bool) -> None:
+def _clean_up(tables: Tables, run: RunRow, inputs: set[str], has_checkpoints: bool) -> None:
     if has_checkpoints:
         tables["checkpoints"].delete(is_in("run_id", [run.run_id]))
     if older := inputs - {run.input_id}:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from nmfspark.methods.records import FORMAT_VERSION
+from nmfspark.stored_model import FORMAT_VERSION
 
 Record = TypeVar("Record")
 

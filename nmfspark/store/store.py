@@ -8,8 +8,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from nmfspark.limits import ABANDONED_AFTER_HOURS
+from nmfspark.locations import Location, quote
 from nmfspark.spark.engine.scoring import ROW_ID, key_fields
-from nmfspark.spark.locations import Location, quote
 from nmfspark.spark.model import ReducerModel
 from nmfspark.spark.runtime.session import require_delta
 from nmfspark.store.delta import is_in

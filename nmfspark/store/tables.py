@@ -10,10 +10,9 @@ from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 
-from nmfspark.errors import InputError, unknown
-from nmfspark.methods.model import Model
-from nmfspark.methods.records import SCHEMA, from_records, require_known_format
-from nmfspark.spark.locations import Location
+from nmfspark.errors import InputError, unknown_name
+from nmfspark.locations import Location
+from nmfspark.model.fitted import Model
 from nmfspark.spark.runtime.frames import to_frame, to_table
 from nmfspark.store.delta import DeltaTable, files_under, is_in
 from nmfspark.store.schemas import (
@@ -25,6 +24,7 @@ from nmfspark.store.schemas import (
     as_table,
     from_table,
 )
+from nmfspark.stored_model import SCHEMA, from_records, require_known_format
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Tables:
         if not runs:
             raise InputError(f"The store {self.location} has no finished run. Train into it first.")
         if run_id is not None and run_id not in runs:
-            raise unknown("run", run_id, reversed(runs))
+            raise unknown_name("run", run_id, reversed(runs))
         return runs[run_id or next(reversed(runs))]
 
     def evaluations(self) -> list[EvaluationRow]:
@@ -73,13 +73,13 @@ class Tables:
         rows = self["factors"].read().where(is_in("run_id", [run_id]))
         return from_records(to_table(rows.select(*SCHEMA.names)))
 
-    def require_ours(self) -> None:
+    def require_store(self) -> None:
         """Refuse a location that holds anything but a store."""
         if self.location.is_path and not self._was_started():
             if files := files_under(self.spark, self.location):
                 raise self._foreign(f"other files, such as {unquote(files[0].rsplit('/')[-1])}")
             return
-        schemas = together(*(self[name].schema for name in TABLES))
+        schemas = run_concurrently(*(self[name].schema for name in TABLES))
         for (name, columns), schema in zip(TABLES.items(), schemas):
             if schema is not None and not set(columns) <= set(schema.names):
                 raise self._foreign(f"a table {name!r} that is not a store's")
@@ -99,7 +99,7 @@ class Tables:
 FIRST_WRITTEN = ("checkpoints", "staging", "runs")
 
 
-def together(*actions: Callable[[], Any]) -> list[Any]:
+def run_concurrently(*actions: Callable[[], Any]) -> list[Any]:
     """Run independent Spark actions at once. A small Delta commit is mostly waiting."""
     with ThreadPoolExecutor(len(actions)) as pool:
         return [future.result() for future in [pool.submit(action) for action in actions]]

@@ -12,18 +12,18 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from nmfspark.blocks.layout import Layout
-from nmfspark.blocks.survey import resolve
-from nmfspark.blocks.table import Table
+from nmfspark.data.inference import resolve
+from nmfspark.data.layout import FeatureLayout
+from nmfspark.data.table import ScannedTable
 from nmfspark.errors import InputError
 from nmfspark.evaluation import on_spark
 from nmfspark.evaluation.comparison import Comparison
 from nmfspark.evaluation.names import OK, STRUCTURE, UNREDUCED
 from nmfspark.evaluation.significance import PAIRED_TEST, THESIS_TEST
-from nmfspark.evaluation.splits import FEWEST_ROWS
-from nmfspark.methods.fitting import FitSettings
-from nmfspark.methods.rank import AUTO, RANK_ERROR, best_k, error_curve
-from nmfspark.spark.engine.held import Held
+from nmfspark.evaluation.splits import MIN_ROWS
+from nmfspark.model.auto_k import AUTO, RANK_ERROR, best_k, error_curve
+from nmfspark.model.fitting import FitSettings
+from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.ids import require_unique
 from nmfspark.spark.engine.packing import packed_table
 from nmfspark.spark.engine.scoring import key_fields
@@ -37,7 +37,7 @@ from nmfspark.workflows.evaluate_settings import EvaluateSettings
 from nmfspark.workflows.evaluation_summary import Evaluation
 from nmfspark.workflows.features import choose_columns, is_feature_name, layout_for
 from nmfspark.workflows.identity import digest, new_id, require_same_data, require_same_settings
-from nmfspark.workflows.inputs import Data, job_session, open_source, settings_for, shaped
+from nmfspark.workflows.inputs import Data, job_session, open_source, select_rows, settings_for
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def evaluate(data: Data = None, **settings: Any) -> Evaluation:
     with job_session(chosen, frame) as spark:
         features = chosen.without_group()
         source = open_source(spark, chosen, frame, lambda name: is_feature_name(features, name))
-        rows = shaped(source.frame, chosen, chosen.label, chosen.group)
+        rows = select_rows(source.frame, chosen, chosen.label, chosen.group)
         run_id = chosen.run_id or new_id("eval-")
         evaluation = _Job(Tables(spark, chosen.store_location), chosen, source, rows, run_id).run()
         log.info("\n%s", evaluation)
@@ -73,17 +73,17 @@ class _Job:
         # A subject's id, given as both, names a group and not a row.
         self.ids = [] if self.columns.ids == [self.group] else self.columns.ids
         named = [*self.ids, self.columns.label, self.group]
-        self.carried = key_fields(self.frame, list(dict.fromkeys(filter(None, named))))
+        self.key_columns = key_fields(self.frame, list(dict.fromkeys(filter(None, named))))
         self.staging = staging_in_store(self.tables, self.run_id)
         self._refuse_unusable_keys()
 
     def run(self) -> Evaluation:
         tables, settings = self.tables, self.settings
-        tables.require_ours()
+        tables.require_store()
         finished = self._finished() if settings.run_id else None
         layout = layout_for(self.frame, self.columns, settings, None)
         asked = settings.ks_for(layout.width)
-        names = [field.name for field in self.carried]
+        names = [field.name for field in self.key_columns]
         with packed_table(self.frame, layout, names, self.staging) as (table, packed):
             data_id = digest(self.source.fingerprint, packed.rows, packed.checksum)
             if finished:
@@ -92,7 +92,7 @@ class _Job:
                 stored = tables.records("metrics", MetricRow, is_in("run_id", [self.run_id]))
                 return Evaluation.of(finished, stored, settings)
             if self.ids:
-                require_unique(packed, self.carried[: len(self.ids)])
+                require_unique(packed, self.key_columns[: len(self.ids)])
             ks, curve = self._with_auto(asked, table)
             comparison = self._comparison(table, packed, ks)
             # The header marks the store as ours, and keeps prune off what this job writes.
@@ -115,7 +115,7 @@ class _Job:
             )
         if label and label == self.group:
             raise InputError("--group is the label, so no class would be seen before its test.")
-        for field in self.carried:
+        for field in self.key_columns:
             if not isinstance(field.dataType, T.AtomicType):
                 raise InputError(
                     f"Column {field.name!r} is {field.dataType.simpleString()}, which cannot be an "
@@ -134,7 +134,7 @@ class _Job:
             require_same_settings(run_id, earlier.settings, self.settings.text())
         return finished
 
-    def _with_auto(self, ks: list[Any], table: Table) -> tuple[list[int], list[MetricRow]]:
+    def _with_auto(self, ks: list[Any], table: ScannedTable) -> tuple[list[int], list[MetricRow]]:
         if AUTO not in ks:
             return ks, []
         seed = self.settings.seed
@@ -146,16 +146,16 @@ class _Job:
         ]
         return sorted({best_k(curve) if k == AUTO else k for k in ks}), rows
 
-    def _comparison(self, table: Table, packed: Held, ks: list[int]) -> Comparison:
+    def _comparison(self, table: ScannedTable, packed: CachedBlocks, ks: list[int]) -> Comparison:
         settings, layout, column = self.settings, table.layout, self.columns.label
         label, counts = (
             on_spark.classes_of(packed, column) if column else (None, np.array([packed.rows]))
         )
         methods = settings.chosen_methods()
         if any(method.label_to_read(column, "--label") for method in methods):
-            layout = Layout(layout.inputs, label)
-        affordable = table.scaled("none", centred=False)[0].affordable_rows
-        size = settings.sample or max(min(settings.usual_sample, affordable), 10 * FEWEST_ROWS)
+            layout = FeatureLayout(layout.inputs, label)
+        affordable = table.scaled("none", centred=False)[0].max_sample_rows
+        size = settings.sample or max(min(settings.usual_sample, affordable), 10 * MIN_ROWS)
         keys = on_spark.Keys(self.ids, label, self.group)
         sample = on_spark.draw(packed, keys, counts, layout.width, size, settings.seed)
         if len(sample) == packed.rows:  # the table is in memory already, so no fit needs Spark
@@ -170,12 +170,14 @@ class _Job:
             fits, sample, table_without, run, settings.chosen_scorers, settings.as_thesis
         )
 
-    def _row(self, table: Table, ks: list[int], sample_rows: int, data_id: str) -> EvaluationRow:
+    def _row(
+        self, table: ScannedTable, ks: list[int], sample_rows: int, data_id: str
+    ) -> EvaluationRow:
         return EvaluationRow(
             run_id=self.run_id,
             finished_at=now(),
             source=self.source.name,
-            rows=table.tally.rows,
+            rows=table.stats.rows,
             features=table.layout.width,
             label=self.columns.label,
             methods=json.dumps([method.name for method in self.settings.chosen_methods()]),

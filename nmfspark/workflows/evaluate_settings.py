@@ -9,12 +9,12 @@ from typing import ClassVar
 
 from nmfspark.errors import InputError
 from nmfspark.evaluation.names import CLASSIFIERS, CLUSTERERS
-from nmfspark.limits import MOST_FACTORS, MOST_SCORED_ROWS
-from nmfspark.methods.base import Method
-from nmfspark.methods.options import option, options_of
-from nmfspark.methods.rank import AUTO
+from nmfspark.limits import MAX_FACTORS, MAX_SCORED_ROWS
+from nmfspark.locations import Location
 from nmfspark.methods.registry import DEFAULT_METHOD, METHODS, make_method, method_class
-from nmfspark.spark.locations import Location
+from nmfspark.model.auto_k import AUTO
+from nmfspark.model.method import Method
+from nmfspark.options import option, options_of
 from nmfspark.workflows.settings import FeatureSettings, check_run_id
 
 _USUAL_KS = (2, 5, 10)
@@ -31,7 +31,7 @@ class EvaluateSettings(FeatureSettings):
     )
     k: tuple[int | str, ...] | None = option(
         None, "Numbers of factors, or auto; if unset, those of 2, 5 and 10 that the table allows.",
-        kind=int, many=True, low=1, high=MOST_FACTORS, words=(AUTO,),
+        kind=int, many=True, low=1, high=MAX_FACTORS, words=(AUTO,),
     )  # fmt: skip
     fractions: tuple[float, ...] | None = option(
         None, "Instead of --k: shares of the number of features.",
@@ -46,7 +46,7 @@ class EvaluateSettings(FeatureSettings):
     )  # fmt: skip
     sample: int | None = option(
         None, f"Rows to score; if unset, {usual_sample:,}, or fewer of a very wide table.",
-        kind=int, low=20, high=MOST_SCORED_ROWS,
+        kind=int, low=20, high=MAX_SCORED_ROWS,
     )  # fmt: skip
     scorers: tuple[str, ...] | None = option(
         None, "Only these classifiers and clusterers.", kind=str, many=True, choices=_SCORERS
@@ -96,7 +96,7 @@ class EvaluateSettings(FeatureSettings):
         else:
             ks = list(self.k or [k for k in _USUAL_KS if k < width] or [1])
         numbers = sorted({k for k in ks if isinstance(k, int)})
-        if numbers and numbers[-1] > (most := min(width, MOST_FACTORS)):
+        if numbers and numbers[-1] > (most := min(width, MAX_FACTORS)):
             raise InputError(f"k is {numbers[-1]}, but this table allows at most {most}. Lower k.")
         return [*numbers, *({AUTO} & set(ks))]
 

@@ -12,7 +12,7 @@ from nmfspark.evaluation.ranking import RULE, ranking
 from nmfspark.store.schemas import EvaluationRow, MetricRow, as_table
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
 
-_MOST_FAILURES = 8
+_MAX_FAILURES = 8
 _PROTOCOLS = {
     "held-out": "each by models that were fitted without it",
     "thesis": "as the thesis does, by reducers that were fitted on them too",
@@ -77,6 +77,6 @@ class Evaluation:
             f"{row.status}"
             for row in rows.drop_duplicates(["method", "k", "status"]).itertuples()
         ]
-        if (more := len(lines) - _MOST_FAILURES) > 0:
-            lines[_MOST_FAILURES:] = [f"... and {more} more, in the metrics table."]
+        if (more := len(lines) - _MAX_FAILURES) > 0:
+            lines[_MAX_FAILURES:] = [f"... and {more} more, in the metrics table."]
         return "\n".join(lines)

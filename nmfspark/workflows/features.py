@@ -11,10 +11,10 @@ from functools import lru_cache
 from pyspark.sql import DataFrame
 from pyspark.sql.types import NullType, StructField
 
-from nmfspark.blocks.inputs import Kind
-from nmfspark.blocks.layout import Layout
-from nmfspark.blocks.survey import kind_of, resolve
-from nmfspark.errors import InputError, listing
+from nmfspark.data.columns import Kind
+from nmfspark.data.inference import kind_of, resolve
+from nmfspark.data.layout import FeatureLayout
+from nmfspark.errors import InputError, quoted_list
 from nmfspark.spark.engine.packing import layout_of
 from nmfspark.spark.runtime.arrow_types import arrow_field
 from nmfspark.workflows.settings import FeatureSettings
@@ -35,7 +35,7 @@ class Columns:
     categorical: list[str]
 
     @property
-    def carried(self) -> list[str]:
+    def key_columns(self) -> list[str]:
         return list(dict.fromkeys([*self.ids, *filter(None, [self.label])]))
 
 
@@ -79,10 +79,11 @@ def choose_columns(frame: DataFrame, settings: FeatureSettings) -> Columns:
     if not features and len(packed) == 1:  # the table's one vector is plainly what is meant
         features = left_out.pop(_PACKED)
     for reason, columns in left_out.items():
-        log.info("Left out (%s): %s", reason, listing(columns, most=len(columns)))
+        log.info("Left out (%s): %s", reason, quoted_list(columns, most=len(columns)))
     if not features:
         raise InputError(
-            f"No column is left as a feature, of {listing(names)}. Name some with --features or "
+            f"No column is left as a feature, of {quoted_list(names)}. Name some with "
+            "--features or "
             "--categorical."
         )
     return Columns(ids, label, features, categorical)
@@ -90,7 +91,7 @@ def choose_columns(frame: DataFrame, settings: FeatureSettings) -> Columns:
 
 def layout_for(
     frame: DataFrame, columns: Columns, settings: FeatureSettings, label: str | None
-) -> Layout:
+) -> FeatureLayout:
     """`label` is the label column if a method is to learn from it."""
     layout = layout_of(frame, columns.features, columns.categorical, label)
     if not settings.long:
@@ -102,7 +103,7 @@ def layout_for(
         if _matches(name, settings.features or ["*"]) and not _matches(name, settings.exclude)
     )
     if not names:
-        raise InputError(f"--features and --exclude leave none of {listing(entries.names)}.")
+        raise InputError(f"--features and --exclude leave none of {quoted_list(entries.names)}.")
     return replace(layout, inputs=(replace(entries, width=len(names), names=names),))
 
 

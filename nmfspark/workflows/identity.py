@@ -8,7 +8,7 @@ import secrets
 from dataclasses import asdict
 
 from nmfspark.errors import InputError
-from nmfspark.spark.locations import Location
+from nmfspark.locations import Location
 from nmfspark.store.schemas import now
 from nmfspark.workflows.settings import TrainSettings
 

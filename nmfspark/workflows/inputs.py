@@ -87,7 +87,7 @@ def filtered(frame: DataFrame, where: str | None) -> DataFrame:
     return rows
 
 
-def shaped(frame: DataFrame, settings: InputSettings, *keep: str | None) -> DataFrame:
+def select_rows(frame: DataFrame, settings: InputSettings, *keep: str | None) -> DataFrame:
     """The rows that meet `--where`, one per id. Long form keeps only the columns `keep` too."""
     rows = filtered(frame, settings.where)
     if not settings.long:

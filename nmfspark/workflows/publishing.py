@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 
 from nmfspark.errors import InputError
-from nmfspark.spark.locations import Location, quote
+from nmfspark.locations import Location, quote
 from nmfspark.store.delta import DeltaTable, is_in
 from nmfspark.store.output import output_rows, record_scoring, require_replaceable
 from nmfspark.store.schemas import RunRow, ScoringRow

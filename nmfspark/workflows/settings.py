@@ -12,13 +12,13 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from nmfspark.errors import InputError, unknown
+from nmfspark.errors import InputError, unknown_name
 from nmfspark.limits import ABANDONED_AFTER_HOURS
-from nmfspark.methods.base import Method
-from nmfspark.methods.fitting import FitSettings
-from nmfspark.methods.options import like, option, options_of
+from nmfspark.locations import Location
 from nmfspark.methods.registry import DEFAULT_METHOD, METHODS, make_method
-from nmfspark.spark.locations import Location
+from nmfspark.model.fitting import FitSettings
+from nmfspark.model.method import Method
+from nmfspark.options import like, option, options_of
 from nmfspark.spark.sources.csv.options import CsvOptions
 
 Settings = TypeVar("Settings", bound="StoreSettings")
@@ -54,7 +54,7 @@ class StoreSettings:
         checked = {}
         for name, value in given.items():
             if name not in declared:
-                raise unknown("setting", name, declared)
+                raise unknown_name("setting", name, declared)
             value = os.path.abspath(value) if isinstance(value, os.PathLike) else value
             if value is not None:
                 checked[name] = declared[name].checked(value, flag(name))

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from nmfspark.errors import listing
-from nmfspark.methods.base import Metric, Training
-from nmfspark.methods.model import Model
-from nmfspark.methods.overview import as_html, factor_lines
+from nmfspark.errors import quoted_list
+from nmfspark.model.fitted import Model
+from nmfspark.model.method import Metric, Training
+from nmfspark.model.overview import as_html, factor_lines
 from nmfspark.spark.engine.scoring import Scores
 from nmfspark.spark.model import ReducerModel
 from nmfspark.store.schemas import RunRow
 from nmfspark.store.store import Store
 from nmfspark.workflows.settings import TrainSettings
 
-_MOST_CHOSEN_ROWS = 12
+_MAX_CHOSEN_ROWS = 12
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,13 +81,14 @@ class Run:
 
 def notes_on(training: Training, scores: Scores) -> list[str]:
     notes = list(training.notes)
-    if skewed := scores.assessment.skewed_features(scores.held.rows):
+    if skewed := scores.assessment.skewed_features(scores.cached.rows):
         notes.append(
-            f"A handful of rows give most of the variance of {listing(skewed)}. For amounts and "
+            f"A handful of rows give most of the variance of {quoted_list(skewed)}. For "
+            "amounts and "
             "counts, try --scale robust."
         )
     if chosen := scores.chosen_rows():
-        notes.append(f"Rows chosen: {listing(chosen, _MOST_CHOSEN_ROWS)}.")
+        notes.append(f"Rows chosen: {quoted_list(chosen, _MAX_CHOSEN_ROWS)}.")
     return notes
 
 

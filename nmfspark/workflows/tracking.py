@@ -15,16 +15,16 @@ from typing import TYPE_CHECKING, Any
 import pyarrow.parquet as pq
 
 from nmfspark.errors import InputError, needs_extra
-from nmfspark.methods.model import Model, factor_names
-from nmfspark.methods.records import from_records, to_records
-from nmfspark.spark.locations import redact
+from nmfspark.locations import redact
+from nmfspark.model.fitted import Model, factor_names
+from nmfspark.stored_model import from_records, to_records
 
 if TYPE_CHECKING:
     import pandas as pd
     from mlflow import MlflowClient
     from mlflow.entities import Metric, Param
 
-    from nmfspark.methods.estimator import Estimator
+    from nmfspark.sklearn.estimator import Estimator
     from nmfspark.store.schemas import MetricRow
     from nmfspark.workflows.summary import Run
 
@@ -149,7 +149,7 @@ class _Served:
 
 def _load_pyfunc(path: str) -> _Served:
     """MLflow calls this by name."""
-    from nmfspark.methods.estimator import Estimator
+    from nmfspark.sklearn.estimator import Estimator
 
     estimator = Estimator.of(from_records(pq.read_table(path)))
     return _Served(estimator.set_output(transform="pandas"))

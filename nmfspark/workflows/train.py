@@ -11,25 +11,25 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from nmfspark.blocks.layout import Layout
-from nmfspark.blocks.table import Table
+from nmfspark.data.layout import FeatureLayout
+from nmfspark.data.table import ScannedTable
 from nmfspark.errors import InputError
-from nmfspark.methods.base import Metric, Training
-from nmfspark.methods.fitting import fit_model
-from nmfspark.methods.model import Model
-from nmfspark.methods.rank import AUTO
+from nmfspark.model.auto_k import AUTO
+from nmfspark.model.fitted import Model
+from nmfspark.model.fitting import fit_model
+from nmfspark.model.method import Metric, Training
 from nmfspark.progress import epoch_listener, is_epoch
-from nmfspark.spark.engine.held import Held
+from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.ids import require_unique
 from nmfspark.spark.engine.packing import packed_table
 from nmfspark.spark.engine.scoring import ROW_ID, Scores, key_fields, score_blocks
 from nmfspark.spark.sources.source import Source
-from nmfspark.store.checkpoints import Attempt, Journal, attempts, begin
+from nmfspark.store.checkpoints import Attempt, CheckpointedPartitions, attempts, begin
 from nmfspark.store.delta import is_in
 from nmfspark.store.folded import staging_in_store
-from nmfspark.store.runs import require_storable, tidy_after, write_run
+from nmfspark.store.runs import clean_up_after, require_storable, write_run
 from nmfspark.store.schemas import MetricRow, RunRow, now
-from nmfspark.store.tables import Tables, together
+from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.workflows.features import Columns, choose_columns, is_feature_name, layout_for
 from nmfspark.workflows.identity import (
     digest,
@@ -38,7 +38,7 @@ from nmfspark.workflows.identity import (
     require_same_settings,
     settings_text,
 )
-from nmfspark.workflows.inputs import Data, job_session, open_source, settings_for, shaped
+from nmfspark.workflows.inputs import Data, job_session, open_source, select_rows, settings_for
 from nmfspark.workflows.publishing import output_table, publish_run
 from nmfspark.workflows.settings import TrainSettings
 from nmfspark.workflows.summary import Run, notes_on
@@ -56,7 +56,7 @@ def train(data: Data = None, **settings: Any) -> Run:
     experiment = Experiment.named(chosen.mlflow) if chosen.mlflow else None
     with job_session(chosen, frame) as spark:
         source = open_source(spark, chosen, frame, lambda name: is_feature_name(chosen, name))
-        rows = shaped(source.frame, chosen, chosen.label)
+        rows = select_rows(source.frame, chosen, chosen.label)
         columns = choose_columns(rows, _with_own_row_id(chosen, rows))
         job = _Job(Tables(spark, chosen.store_location), chosen, source, rows, columns)
         run = job.run()
@@ -89,16 +89,16 @@ class _Job:
         self.settings_text = settings_text(self.settings)
         self.fit = self.settings.fit_settings()
         self.staging = staging_in_store(self.tables, self.run_id)
-        self.keys = key_fields(self.frame, self.columns.carried)
+        self.keys = key_fields(self.frame, self.columns.key_columns)
         if not self.columns.ids:
             self.keys.insert(0, ROW_ID)
         self._lap_started = time.perf_counter()
 
     def run(self) -> Run:
         tables, columns, run_id = self.tables, self.columns, self.run_id
-        tables.require_ours()
+        tables.require_store()
         output = output_table(tables, self.settings, columns.ids)
-        runs, earlier, _ = together(
+        runs, earlier, _ = run_concurrently(
             tables.runs,
             lambda: attempts(tables).get(run_id) if self.settings.run_id else None,
             lambda: require_storable(tables, self.keys),
@@ -115,7 +115,7 @@ class _Job:
         label = self.fit.method.label_to_read(columns.label, "--label")
         layout = layout_for(self.frame, columns, self.settings, label)
         self.fit.factors_for(layout)
-        with packed_table(self.frame, layout, columns.carried, self.staging) as (table, packed):
+        with packed_table(self.frame, layout, columns.key_columns, self.staging) as (table, packed):
             # The rows' checksum catches what a snapshot does not, such as a random filter.
             data_id = digest(self.source.fingerprint, packed.rows, packed.checksum)
             if previous:
@@ -132,7 +132,7 @@ class _Job:
         return run
 
     def _attempt(
-        self, layout: Layout, data_id: str, runs: list[RunRow], earlier: Attempt | None
+        self, layout: FeatureLayout, data_id: str, runs: list[RunRow], earlier: Attempt | None
     ) -> Attempt:
         if earlier:
             return Attempt(earlier.settings, data_id, earlier.input_id, earlier.parent_run_id)
@@ -142,16 +142,18 @@ class _Job:
         # Without a snapshot, equal checksums do not prove that the ids and labels are equal.
         # Without ids, rows are numbered in the order of this scan, which the next may not repeat.
         snapshot = data_id if self.source.fingerprint and self.columns.ids else self.run_id
-        input_id = digest(snapshot, self.settings.where, asdict(layout), self.columns.carried)
+        input_id = digest(snapshot, self.settings.where, asdict(layout), self.columns.key_columns)
         return Attempt(self.settings_text, data_id, input_id, parent)
 
-    def _lineage(self, layout: Layout) -> str:
+    def _lineage(self, layout: FeatureLayout) -> str:
         fit, inputs = self.fit, sorted((source.column, source.kind) for source in layout.inputs)
         method = (fit.method.name, vars(fit.method))
         k = AUTO if fit.k == AUTO else fit.factors_for(layout)
         return digest(method, k, fit.scale, fit.seed, inputs)
 
-    def _fit_and_write(self, table: Table, packed: Held, attempt: Attempt, resuming: bool) -> Run:
+    def _fit_and_write(
+        self, table: ScannedTable, packed: CachedBlocks, attempt: Attempt, resuming: bool
+    ) -> Run:
         tables, run_id = self.tables, self.run_id
         log.info(
             "Run %s: %s rows × %s features.", run_id, f"{packed.rows:,}", f"{table.layout.width:,}"
@@ -161,11 +163,11 @@ class _Job:
         if resuming and parent not in {run.run_id for run in tables.runs()}:
             parent = None  # pruned since the first attempt
         seconds = self.settings.checkpoint_seconds
-        journal = Journal(table.partitions, tables, run_id, seconds, resuming)
-        with epoch_listener(self.fit.method.most_epochs) as listener:
-            journaled = replace(table, partitions=journal)
+        checkpoints = CheckpointedPartitions(table.partitions, tables, run_id, seconds, resuming)
+        with epoch_listener(self.fit.method.epoch_limit) as listener:
+            checkpointed = replace(table, partitions=checkpoints)
             model, training = fit_model(
-                journaled, self.fit, listener, tables.model(parent) if parent else None
+                checkpointed, self.fit, listener, tables.model(parent) if parent else None
             )
         if not any(metric.name == "parent_similarity" for metric in training.metrics):
             parent = None  # --k auto has chosen another k
@@ -176,7 +178,7 @@ class _Job:
             metrics = [*training.metrics, *(Metric(name, value) for name, value in figures.items())]
             metrics += [Metric("seconds", spent, stage) for stage, spent in self.timings.items()]
             row = self._row(model, training, scores, replace(attempt, parent_run_id=parent))
-            row = write_run(tables, row, metrics, packed, scores, journal.has_results)
+            row = write_run(tables, row, metrics, packed, scores, checkpoints.has_results)
             return Run(row, model, self.settings, notes_on(training, scores), metrics)
 
     def _row(self, model: Model, training: Training, scores: Scores, attempt: Attempt) -> RunRow:
@@ -191,7 +193,7 @@ class _Job:
             source_version=self.source.version,
             source_table_id=self.source.table_id,
             source_fingerprint=self.source.fingerprint,
-            rows=scores.held.rows,
+            rows=scores.cached.rows,
             features=model.layout.width,
             epochs=sum(map(is_epoch, training.metrics)),
             stop_reason=training.stop_reason,
@@ -208,7 +210,7 @@ class _Job:
 
     def _already(self, row: RunRow) -> Run:
         log.info("Run %s has already finished, so nothing is trained.", row.run_id)
-        tidy_after(self.tables, row)
+        clean_up_after(self.tables, row)
         if output := output_table(self.tables, self.settings, row.id_columns):
             publish_run(self.tables, row, output, self.settings, unless_done=True)
         return Run(row, self.tables.model(row.run_id), self.settings)

@@ -11,31 +11,38 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from nmfspark.blocks.survey import resolve
+from nmfspark.data.inference import resolve
 from nmfspark.errors import InputError
-from nmfspark.methods.base import Metric
-from nmfspark.methods.model import Model
+from nmfspark.locations import Location
+from nmfspark.model.fitted import Model
+from nmfspark.model.method import Metric
 from nmfspark.spark.engine.ids import require_unique
 from nmfspark.spark.engine.scoring import Scores, score_frame
-from nmfspark.spark.locations import Location
 from nmfspark.spark.sources.source import Source
 from nmfspark.store import changes
 from nmfspark.store.changes import NeedsFullScoring
 from nmfspark.store.delta import DeltaTable
 from nmfspark.store.folded import staging_in_store
 from nmfspark.store.output import output_rows, record_scoring
-from nmfspark.store.runs import metric_rows, refuse_own_names
+from nmfspark.store.runs import metric_rows, require_unreserved_names
 from nmfspark.store.schemas import RunRow, ScoringRow
-from nmfspark.store.tables import Tables, together
+from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.workflows.identity import new_id
-from nmfspark.workflows.inputs import Data, filtered, job_session, open_source, settings_for, shaped
+from nmfspark.workflows.inputs import (
+    Data,
+    filtered,
+    job_session,
+    open_source,
+    select_rows,
+    settings_for,
+)
 from nmfspark.workflows.publishing import output_table, scorings_of, selection
 from nmfspark.workflows.settings import TransformSettings
 
 log = logging.getLogger(__name__)
 
 _ROUNDING = 1e-4
-_ODDITIES = {
+_QUALITY_MESSAGES = {
     "unseen_categories": "value(s) that training never saw were left out of their rows.",
     "unseen_signs": "negative value(s), in features never negative in training, were read as 0.",
 }
@@ -61,7 +68,7 @@ def transform(data: Data = None, **settings: Any) -> ScoringRow:
         numbers = {s.column.casefold() for s in model.layout.inputs if s.kind != "category"}
         source = open_source(spark, chosen, frame, lambda name: name.casefold() in numbers)
         ids = list(dict.fromkeys(resolve(chosen.ids, source.frame.columns, "id column")))
-        refuse_own_names(ids)
+        require_unreserved_names(ids)
         output = output_table(tables, chosen, ids)
         assert output is not None
         scoring = _Job(tables, chosen, run, model, source, ids, output, new_id("score-")).run()
@@ -96,12 +103,12 @@ class _Job:
                 return self._score_changes()
             except NeedsFullScoring as reason:
                 log.info("Scoring in full, because %s.", reason)
-        with self._scores(shaped(self.source.frame, self.settings), self.ids) as scores:
-            if not scores.held.rows:
+        with self._scores(select_rows(self.source.frame, self.settings), self.ids) as scores:
+            if not scores.cached.rows:
                 raise InputError("The table has 0 rows, so the output was left as it was.")
-            require_unique(scores.held, scores.keys)
+            require_unique(scores.cached, scores.keys)
             self._require_little_drift("full", scores)
-            scores.held.verify()
+            scores.cached.verify()
             self.output.replace(self._rows(scores, self.ids))
             return self._record("full", scores)
 
@@ -113,14 +120,14 @@ class _Job:
         table = DeltaTable(
             self.tables.spark, Location.parse(self.settings.input, bare_is_table=True)
         )
-        carried = [*self.ids, changes.VERSION]
+        key_columns = [*self.ids, changes.VERSION]
         with ExitStack() as stack:
             try:
                 feed = filtered(changes.between(table, since, until), self.settings.where)
-                scores = stack.enter_context(self._scores(changes.arrivals(feed), carried))
-                departed = changes.departures(feed, self.ids)
+                scores = stack.enter_context(self._scores(changes.new_rows(feed), key_columns))
+                departed = changes.removed_rows(feed, self.ids)
                 self._require_little_drift("incremental", scores)
-                changes.merge(self.output, self._rows(scores, carried), departed, self.ids)
+                changes.merge(self.output, self._rows(scores, key_columns), departed, self.ids)
             except DriftError:
                 raise
             except InputError:  # such as an infinity that a later change has mended
@@ -152,12 +159,12 @@ class _Job:
             raise NeedsFullScoring("the output came from another source")
         if last.selection != selection(self.settings, self.ids):
             raise NeedsFullScoring("--id or --where has changed")
-        changes.require_untouched(self.output, last)
+        changes.require_unchanged(self.output, last)
         return since
 
-    def _scores(self, frame: DataFrame, carried: list[str]) -> AbstractContextManager[Scores]:
+    def _scores(self, frame: DataFrame, key_columns: list[str]) -> AbstractContextManager[Scores]:
         return score_frame(
-            self.model, frame, carried, staging_in_store(self.tables, self.scoring_id)
+            self.model, frame, key_columns, staging_in_store(self.tables, self.scoring_id)
         )
 
     def _rows(self, scores: Scores, keys: list[str]) -> DataFrame:
@@ -197,14 +204,14 @@ class _Job:
             drift=drift,
             status=status,
         )
-        for name, meaning in _ODDITIES.items():
+        for name, meaning in _QUALITY_MESSAGES.items():
             if figures.get(name):
                 log.info("%s %s", f"{figures[name]:,.0f}", meaning)
         figures |= {} if drift is None else {"drift": drift}
         metrics = [Metric(name, value, "scoring") for name, value in figures.items()]
         rows = metric_rows(self.tables, self.model, metrics)
         keyed = rows.select(F.lit(self.scoring_id).alias("run_id"), "*")
-        recorded: ScoringRow = together(
+        recorded: ScoringRow = run_concurrently(
             lambda: record_scoring(self.tables, scoring, self.output),
             lambda: self.tables["metrics"].append(keyed, "run_id"),
         )[0]
@@ -212,10 +219,10 @@ class _Job:
 
 
 def _figures(scores: Scores | None) -> dict[str, float]:
-    if scores is None or not scores.held.rows:
+    if scores is None or not scores.cached.rows:
         return {"rows": 0}
-    unseen = sum(count for (what, _), count in scores.oddities.items() if what == "unseen")
-    return scores.assessment.figures() | {"rows": scores.held.rows, "unseen_categories": unseen}
+    unseen = sum(count for (what, _), count in scores.quality_counts.items() if what == "unseen")
+    return scores.assessment.figures() | {"rows": scores.cached.rows, "unseen_categories": unseen}
 
 
 def _summary(scoring: ScoringRow) -> str:

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from sklearn import datasets, decomposition, manifold, pipeline, preprocessing, svm
 
 from nmfspark import InputError
-from nmfspark.blocks.inputs import Input
-from nmfspark.blocks.layout import Layout
+from nmfspark.data.columns import FeatureColumn
+from nmfspark.data.layout import FeatureLayout
 from nmfspark.evaluation.comparison import Comparison
 from nmfspark.evaluation.names import CLASSIFIERS
 from nmfspark.evaluation.ranking import ranking
 from nmfspark.evaluation.splits import ScoredRows, quotas
-from nmfspark.methods.fitting import FitSettings
 from nmfspark.methods.registry import make_method
+from nmfspark.model.fitting import FitSettings
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
 
 CANCER, MALIGNANT = datasets.load_breast_cancer(return_X_y=True)
@@ -27,8 +27,10 @@ def rows_of(values, labels=None, groups=None):
 
 
 def compare(sample, candidates, scorers, **settings):
-    label = None if sample.labels is None else Input("y", "category", 2, ("0", "1"))
-    layout = Layout(tuple(Input(f"x{i}") for i in range(sample.values.shape[1])), label)
+    label = None if sample.labels is None else FeatureColumn("y", "category", 2, ("0", "1"))
+    layout = FeatureLayout(
+        tuple(FeatureColumn(f"x{i}") for i in range(sample.values.shape[1])), label
+    )
     fits = [FitSettings(make_method(name), k) for name, k in candidates]
     comparison = Comparison(
         fits, sample, lambda rows: sample.table_without(layout, rows), scorers=scorers, **settings
@@ -71,11 +73,11 @@ def test_a_group_keeps_a_subjects_rows_from_vouching_for_each_other():
     values = random.normal(size=(60, 8))[subjects] + random.normal(0, 0.01, (240, 8))
     grouped = rows_of(values, subjects % 2, subjects)
     assert pd.Series(grouped.folds()).groupby(grouped.groups).nunique().max() == 1
-    together, apart = (
+    run_concurrently, apart = (
         value(compare(sample, [("pca", 6)], ["svm"]), "method == 'pca' and name == 'accuracy'")
         for sample in (grouped, replace(grouped, groups=None))
     )
-    assert together < 0.65 < 0.75 < apart
+    assert run_concurrently < 0.65 < 0.75 < apart
 
 
 def test_the_thesis_protocol_measures_against_the_unscaled_table():
@@ -104,7 +106,7 @@ def test_failures_are_recorded_with_their_reasons_and_left_out_of_the_ranking():
 @pytest.mark.parametrize(("others", "fits"), [(50, 5), (500, 1)])
 def test_a_large_table_is_fitted_once_without_the_whole_sample(others, fits):
     everything, held_out = rows_of(CANCER[: 40 + others]), []
-    layout = Layout(tuple(Input(f"x{i}") for i in range(30)))
+    layout = FeatureLayout(tuple(FeatureColumn(f"x{i}") for i in range(30)))
 
     @contextmanager
     def table_without(rows):

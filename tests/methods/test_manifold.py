@@ -13,9 +13,9 @@ from sklearn.preprocessing import scale
 
 from nmfspark import methods
 from nmfspark.errors import InputError
-from nmfspark.methods.estimator import estimator_class
 from nmfspark.methods.manifold import umap
 from nmfspark.methods.registry import make_method
+from nmfspark.sklearn.estimator import estimator_class
 
 CURVE = scale(datasets.make_s_curve(600, random_state=0)[0])
 WINE = scale(datasets.load_wine().data)
@@ -193,4 +193,4 @@ def test_too_many_factors_are_refused(name, options, most):
 def test_umap_names_its_extra_before_any_pass(monkeypatch):
     monkeypatch.setattr(umap, "find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"nmfspark\[umap\]"):
-        make_method("umap").most_factors(["a", "b"], 0)
+        make_method("umap").max_factors(["a", "b"], 0)

@@ -13,13 +13,13 @@ from sklearn.metrics import normalized_mutual_info_score
 from sklearn.preprocessing import normalize
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.folding import Folding
 from nmfspark.blocks.passes import Blocks
+from nmfspark.data.folding import Folding
 from nmfspark.errors import InputError
 from nmfspark.methods import DN3MF, IGMDSRNMF, MDSRNMF, N2MFN2, estimator, in_memory
-from nmfspark.methods.base import Training
 from nmfspark.methods.neural import starts
 from nmfspark.methods.registry import make_method
+from nmfspark.model.method import Training
 from nmfspark.numerics.network import Network
 from nmfspark.numerics.spectrum import spectrum
 

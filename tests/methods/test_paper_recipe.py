@@ -7,8 +7,8 @@ import pytest
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Training
 from nmfspark.methods.registry import make_method
+from nmfspark.model.method import Training
 
 SIGNED = np.random.default_rng(0).normal(size=(40, 8))
 X = np.maximum(np.hstack([SIGNED, -SIGNED]), 0).astype(np.float32)

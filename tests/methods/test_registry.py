@@ -10,8 +10,8 @@ from sklearn.utils import estimator_checks
 
 from nmfspark.errors import InputError
 from nmfspark.methods import estimator, in_memory
-from nmfspark.methods.options import options_of
 from nmfspark.methods.registry import METHODS, make_method, method_class
+from nmfspark.options import options_of
 
 ROWS, WIDTH, K = 150, 8, 2
 # Low enough that methods run their passes over all rows, rather than fit the sample alone.

@@ -9,8 +9,8 @@ from sklearn.preprocessing import scale
 from nmfspark import methods
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.sampling import with_keys
-from nmfspark.methods.estimator import estimator_class
 from nmfspark.methods.selection.cmd import _draw_until_distinct
+from nmfspark.sklearn.estimator import estimator_class
 
 CHOOSERS = ["cur", "cmd", "fastmap"]
 RANDOM = np.random.default_rng(0)

@@ -11,7 +11,7 @@ from scipy import sparse
 from nmfspark.blocks import block as block_module
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import SparseRows, dense
-from nmfspark.blocks.partitions import add_up
+from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.methods.registry import make_method
 from nmfspark.numerics.cost import Objective
 from nmfspark.numerics.network import Network
@@ -94,7 +94,7 @@ def test_sparse_rows_in_tiles_give_what_dense_ones_do(wiring, gappy, monkeypatch
 def test_sums_do_not_depend_on_block_size_or_memory_order(wiring, rows, gappy, by_column):
     network, block = random_network(wiring), sparse_block(gappy).densified()
     stored = replace(block, values=np.asfortranarray(block.values)) if by_column else block
-    assert_same_sums(add_up(map(network.sums, stored.tiles(rows))), network.sums(block))
+    assert_same_sums(sum_arrays(map(network.sums, stored.tiles(rows))), network.sums(block))
 
 
 @pytest.mark.parametrize("name", ["n2mfn2", "dn3mf", "mdsr-nmf", "ig-mdsr-nmf"])

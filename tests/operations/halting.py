@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
 
-from nmfspark.spark.engine.held import Held
+from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.store.delta import DeltaTable
 
 
@@ -32,7 +32,7 @@ class Trap:
             for owner, method, name in [
                 (DeltaTable, "_write", lambda table: Path(table.location.text).name),
                 (DeltaTable, "delete", lambda table: "-" + Path(table.location.text).name),
-                (Held, "run", lambda held: "pass"),
+                (CachedBlocks, "run", lambda held: "pass"),
             ]:
                 watched = self._watched(getattr(owner, method), name)
                 stack.enter_context(patch.object(owner, method, watched))

@@ -11,7 +11,7 @@ import pytest
 
 import nmfspark
 from nmfspark import load_estimator
-from nmfspark.spark.engine.held import Held
+from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from tests.operations.drivers import environment_for
 from tests.operations.nights import (
     OPTIONS,
@@ -32,13 +32,13 @@ from tests.tables import as_frame, read_delta, with_ids
 
 def at_pass(number, change):
     """Let `change` replace the function of one pass over the rows."""
-    run, passes = Held.run, []
+    run, passes = CachedBlocks.run, []
 
     def changed(held, summarise, merge):
         passes.append(1)
         return run(held, change(summarise) if len(passes) == number else summarise, merge)
 
-    return patch.object(Held, "run", changed)
+    return patch.object(CachedBlocks, "run", changed)
 
 
 def killing_its_executor(flag):
@@ -136,7 +136,7 @@ def test_300_epochs_need_no_checkpoint_folder(cluster):
     def fit(spark):
         times = []
         options = OPTIONS | {"max_epochs": 300}
-        run = Held.run
+        run = CachedBlocks.run
 
         def timed(*arguments):
             started = time.perf_counter()
@@ -144,7 +144,7 @@ def test_300_epochs_need_no_checkpoint_folder(cluster):
             times.append(time.perf_counter() - started)
             return result
 
-        with patch.object(Held, "run", timed):
+        with patch.object(CachedBlocks, "run", timed):
             model = reducer(options=options).fit(as_frame(spark, with_ids(VALUES)))
         losses = [m.value for m in model.training.metrics if (m.name, m.split) == ("loss", "all")]
         return losses, times[-300:], spark.sparkContext.getCheckpointDir()

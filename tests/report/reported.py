@@ -12,7 +12,7 @@ import pandas as pd
 
 from nmfspark.evaluation.comparison import summarised
 from nmfspark.evaluation.scores import Score
-from nmfspark.methods.model import factor_names
+from nmfspark.model.fitted import factor_names
 from nmfspark.report.data import EvaluationData, RowSample, RunData, WorstRow
 from nmfspark.store.schemas import EvaluationRow, MetricRow, RunRow, ScoringRow, as_table
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmfspark import InputError, report
-from nmfspark.methods.overview import as_html, top_features
+from nmfspark.model.overview import as_html, top_features
 from nmfspark.report.embedding_map import project
 from nmfspark.report.figure import as_text
 from nmfspark.report.labels import label_links

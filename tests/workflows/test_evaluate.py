@@ -77,20 +77,20 @@ def test_the_sample_is_stratified_and_its_groups_never_reach_the_training_table(
     for partitions in (1, 3):
         frame = as_frame(spark, table, partitions)
         layout = layout_of(frame, names_for(VALUES))
-        with packed_table(frame, layout, ["id", "kind", "subject"]) as (_, held):
-            label, counts = on_spark.classes_of(held, "kind")
+        with packed_table(frame, layout, ["id", "kind", "subject"]) as (_, cached):
+            label, counts = on_spark.classes_of(cached, "kind")
             keys = on_spark.Keys(["id"], label, "subject")
-            samples.append(sample := on_spark.draw(held, keys, counts, 8, 50, seed=0))
+            samples.append(sample := on_spark.draw(cached, keys, counts, 8, 50, seed=0))
             with on_spark.table_without(
-                held, keys, layout, sample, None, sample.labels == 1
+                cached, keys, layout, sample, None, sample.labels == 1
             ) as rest:
-                tally = rest.tally
+                stats = rest.stats
     np.testing.assert_array_equal(samples[0].values, samples[1].values)
     assert np.bincount(sample.labels).tolist() == [5, 45]
     drawn = np.isin(VALUES[:, 0].astype("float32"), sample.values[sample.labels == 1, 0])
     others = VALUES[~table.subject.isin(table.subject[drawn])]
-    assert tally.rows == len(others)
-    np.testing.assert_allclose(tally.moments.mean, others.mean(axis=0), rtol=1e-6)
+    assert stats.rows == len(others)
+    np.testing.assert_allclose(stats.moments.mean, others.mean(axis=0), rtol=1e-6)
 
 
 @pytest.mark.parametrize(

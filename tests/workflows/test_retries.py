@@ -9,12 +9,12 @@ import pytest
 
 import nmfspark
 from nmfspark import InputError, Store, load_estimator
-from nmfspark.blocks.inputs import Input
-from nmfspark.blocks.layout import Layout
-from nmfspark.spark.engine.held import Held
+from nmfspark.data.columns import FeatureColumn
+from nmfspark.data.layout import FeatureLayout
+from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.store import checkpoints
 from nmfspark.store.delta import DeltaTable
-from nmfspark.store.tables import together
+from nmfspark.store.tables import run_concurrently
 from nmfspark.workflows.settings import TrainSettings
 from nmfspark.workflows.train import _Job
 from tests.tables import QUICK, as_frame, cosines, planted, read_delta, with_ids
@@ -46,14 +46,14 @@ def test_a_job_that_keeps_dying_resumes_and_leaves_one_copy(spark, tmp_path, mon
     passes = []
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        dying(patch, Held, "run", lambda _: passes.append(1) or len(passes) == 4)
+        dying(patch, CachedBlocks, "run", lambda _: passes.append(1) or len(passes) == 4)
         nmfspark.train(source, **job)
     with pytest.raises(InputError, match=r"other settings \(k\)"):
         nmfspark.train(source, **job | {"k": 2})
 
     passes.clear()
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        dying(patch, Held, "run", lambda _: passes.append(1))
+        dying(patch, CachedBlocks, "run", lambda _: passes.append(1))
         dying(patch, DeltaTable, "put", lambda table: table.location.text.endswith("/runs"))
         nmfspark.train(source, **job | {"checkpoint_seconds": 60})
     assert len(read_delta(tmp_path / "s/embeddings")) == 400
@@ -94,8 +94,10 @@ def test_a_finished_run_does_not_stand_for_other_rows_of_the_same_snapshot(spark
 
 def test_the_order_of_columns_does_not_part_a_refit_from_its_parent():
     job = SimpleNamespace(fit=TrainSettings(store="s").fit_settings())
-    inputs = (Input("a"), Input("b"))
-    assert _Job._lineage(job, Layout(inputs)) == _Job._lineage(job, Layout(inputs[::-1]))
+    inputs = (FeatureColumn("a"), FeatureColumn("b"))
+    assert _Job._lineage(job, FeatureLayout(inputs)) == _Job._lineage(
+        job, FeatureLayout(inputs[::-1])
+    )
 
 
 def test_two_jobs_refit_promote_and_prune(spark, tmp_path, monkeypatch):
@@ -104,7 +106,7 @@ def test_two_jobs_refit_promote_and_prune(spark, tmp_path, monkeypatch):
         job = {"store": tmp_path / "s", "id": "id", "k": 3, "options": QUICK, "run_id": run_id}
         return nmfspark.train(frame, **job | settings)
 
-    first, experiment = together(lambda: train("first"), lambda: train("experiment", k=2))
+    first, experiment = run_concurrently(lambda: train("first"), lambda: train("experiment", k=2))
     refit = train("refit", np.vstack([VALUES[8:], planted(8, seed=1)]))
     assert (refit.row.parent_run_id, experiment.row.parent_run_id) == ("first", None)
     assert cosines(first.model.components, refit.model.components).min() > 0.95

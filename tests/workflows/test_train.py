@@ -8,7 +8,7 @@ import pytest
 import nmfspark
 from nmfspark import InputError, Store, load_estimator
 from nmfspark.cli import main
-from nmfspark.spark.runtime.settings import overridden
+from nmfspark.spark.runtime.settings import temporary_conf
 from tests.tables import QUICK, as_frame, embedding_of, names_for, planted, read_delta, with_ids
 
 VALUES = planted()
@@ -173,7 +173,7 @@ def test_a_tables_own_row_id_is_its_id(spark, tmp_path):
 def test_a_filter_that_fails_on_a_row_is_named(spark, tmp_path):
     frame = as_frame(spark, with_ids(VALUES).assign(plan="gold"))
     with (
-        overridden(spark, {"spark.sql.ansi.enabled": True}),
+        temporary_conf(spark, {"spark.sql.ansi.enabled": True}),
         pytest.raises(InputError, match=r"'gold'.*--where"),
     ):
         nmfspark.train(frame, store=tmp_path / "s", where="plan = 1")

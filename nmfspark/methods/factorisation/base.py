@@ -12,9 +12,9 @@ from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, row_energy
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import Sample
-from nmfspark.methods.base import Training
-from nmfspark.methods.iterative import Iterative, Update
-from nmfspark.methods.output import OutputMap
+from nmfspark.model.iterative import Iterative, Update
+from nmfspark.model.method import Training
+from nmfspark.model.output_map import OutputMap
 from nmfspark.numerics import nnls
 from nmfspark.numerics.coding import Coding
 from nmfspark.numerics.divergence import Divergence

@@ -17,12 +17,12 @@ from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.errors import InputError
-from nmfspark.limits import MOST_FACTORS, MOST_WEIGHTS
-from nmfspark.methods.base import Training
+from nmfspark.limits import MAX_FACTORS, MAX_WEIGHTS
 from nmfspark.methods.factorisation.base import leading_atoms
 from nmfspark.methods.factorisation.semi_nmf import SemiNMF
-from nmfspark.methods.options import option
+from nmfspark.model.method import Training
 from nmfspark.numerics import nnls
+from nmfspark.options import option
 
 _PRETRAINING_ITERATIONS = 15
 
@@ -35,18 +35,18 @@ class DeepSemiNMF(SemiNMF):
 
     widths: tuple[int, ...] | None = option(
         None, "Widths of the layers before the last, widest first; one of 2k if unset.",
-        kind=int, many=True, low=1, high=MOST_FACTORS,
+        kind=int, many=True, low=1, high=MAX_FACTORS,
     )  # fmt: skip
 
-    def most_factors(self, features: Sequence[str], classes: int) -> int:
+    def max_factors(self, features: Sequence[str], classes: int) -> int:
         widths = [len(features), *(self.widths or ())]
         if widths != sorted(widths, reverse=True):
             raise InputError(
                 f"deep-semi-nmf option widths must fall from the table's {widths[0]} feature(s), "
                 f"not {widths[1:]}."
             )
-        if self.widths and widths[0] * widths[1] > MOST_WEIGHTS:
-            raise InputError(f"The first layer is past {MOST_WEIGHTS:,} weights. Lower widths.")
+        if self.widths and widths[0] * widths[1] > MAX_WEIGHTS:
+            raise InputError(f"The first layer is past {MAX_WEIGHTS:,} weights. Lower widths.")
         return widths[-1]
 
     def fit(self, data: Blocks, training: Training) -> Arrays:

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Training
 from nmfspark.methods.factorisation.base import FreeAtoms
-from nmfspark.methods.options import option
-from nmfspark.methods.output import OutputMap
+from nmfspark.model.method import Training
+from nmfspark.model.output_map import OutputMap
 from nmfspark.numerics.coding import Coding
+from nmfspark.options import option
 
 
 @dataclass(frozen=True)

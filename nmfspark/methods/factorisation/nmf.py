@@ -15,16 +15,16 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, row_energy
-from nmfspark.blocks.partitions import add_up, in_threads
+from nmfspark.blocks.partitions import map_in_threads, sum_arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import Sample
-from nmfspark.methods.base import Training
 from nmfspark.methods.factorisation.base import Factorisation
-from nmfspark.methods.options import option
+from nmfspark.model.method import Training
 from nmfspark.numerics import divergence, nmf
 from nmfspark.numerics.coding import Coding
 from nmfspark.numerics.divergence import Divergence
 from nmfspark.numerics.spectrum import spectrum
+from nmfspark.options import option
 
 _SWEEPS = 10
 _DECODER_RIDGE = 1e-3  # towards W; small tables get more
@@ -151,7 +151,7 @@ class NMF(Factorisation):
         loss = np.inf
         for iteration in range(self.max_iterations):
             compact, measured = np.asfortranarray(W, np.float32), iteration % _LOSS_EVERY == 0
-            totals = add_up(in_threads(sums, range(len(tiles))))
+            totals = sum_arrays(map_in_threads(sums, range(len(tiles))))
             W, before, _ = self._multiplied({n: t / totals["rows"] for n, t in totals.items()}, W)
             if measured:
                 if loss - before <= _LOSS_EVERY * self.sample_tol * before:

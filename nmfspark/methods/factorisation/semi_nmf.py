@@ -9,8 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nmfspark.methods.factorisation.base import FreeAtoms
-from nmfspark.methods.options import option
 from nmfspark.numerics.coding import Coding
+from nmfspark.options import option
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ import numpy as np
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Method, Training
-from nmfspark.methods.output import OutputMap
-from nmfspark.numerics.moments import WIDEST_EXACT, Axes, principal_axes, projected
+from nmfspark.model.method import Method, Training
+from nmfspark.model.output_map import OutputMap
+from nmfspark.numerics.moments import MAX_EXACT_FEATURES, Axes, principal_axes, projected
 
 _WIDE_AXES = 100
 _ROWS_PER_AXIS = 20  # with fewer, chance alone gives high correlations
@@ -45,10 +45,11 @@ def oriented(axes: Axes) -> Axes:
 def working_axes(data: Blocks, training: Training) -> Axes:
     """The subspace in which to solve: everything, or a very wide table's leading axes."""
     count = data.width
-    if data.width > WIDEST_EXACT:
+    if data.width > MAX_EXACT_FEATURES:
         count = min(max(2 * training.k, min(_WIDE_AXES, data.rows // _ROWS_PER_AXIS)), count)
         training.notes.append(
-            f"The table has over {WIDEST_EXACT:,} features, so the fit used its {count} leading "
+            f"The table has over {MAX_EXACT_FEATURES:,} features, so the fit used its {count} "
+            "leading "
             "principal axes."
         )
     return principal_axes(data, count, training.seed)

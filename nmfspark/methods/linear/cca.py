@@ -13,17 +13,17 @@ import numpy as np
 
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.passes import Blocks
-from nmfspark.errors import InputError, listing, unknown
-from nmfspark.methods.base import Training
+from nmfspark.errors import InputError, quoted_list, unknown_name
 from nmfspark.methods.linear.base import Linear, narrowed, widened, working_axes
-from nmfspark.methods.options import option
+from nmfspark.model.method import Training
 from nmfspark.numerics.moments import (
-    WIDEST_EXACT,
+    MAX_EXACT_FEATURES,
     axes_of,
     covariance_of,
     moment_sums,
     whitening_of,
 )
+from nmfspark.options import option
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class CCA(Linear):
         kind=str, many=True,
     )  # fmt: skip
 
-    def most_factors(self, features: Sequence[str], classes: int) -> int:
+    def max_factors(self, features: Sequence[str], classes: int) -> int:
         second = int(self._second_group(features).sum())
         if not 0 < second < len(features):
             raise InputError(
@@ -51,9 +51,9 @@ class CCA(Linear):
     def fit(self, data: Blocks, training: Training) -> Arrays:
         second = self._second_group(training.features)
         if self.against is None:
-            names = listing(np.array(training.features, object)[second])
+            names = quoted_list(np.array(training.features, object)[second])
             training.notes.append(f"The option against was not set, so it is {names}.")
-        if data.width <= WIDEST_EXACT:
+        if data.width <= MAX_EXACT_FEATURES:
             return _variates(data, second, training.k)
         # Each group is narrowed to its own part of the leading axes, so the groups do not mix.
         axes = working_axes(data, training).vectors
@@ -73,7 +73,7 @@ class CCA(Linear):
             named = [each == name or each.startswith(f"{name}=") for each in features]
             matched = named if any(named) else [fnmatchcase(each, name) for each in features]
             if not any(matched):
-                raise unknown("feature in cca option against", name, features)
+                raise unknown_name("feature in cca option against", name, features)
             second |= matched
         return second
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Training
 from nmfspark.methods.linear.base import Linear, working_axes
-from nmfspark.methods.options import option
+from nmfspark.model.method import Training
 from nmfspark.numerics.moments import axes_of, reciprocal
+from nmfspark.options import option
 
 _LEAST_NOISE = 1e-6  # share of a column's variance; at 0, collinear columns have no maximum
 _SPARE_AXES = 10

@@ -14,10 +14,10 @@ import numpy as np
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Training
-from nmfspark.methods.iterative import Iterative, Update
 from nmfspark.methods.linear.base import Linear, oriented
-from nmfspark.methods.output import OutputMap
+from nmfspark.model.iterative import Iterative, Update
+from nmfspark.model.method import Training
+from nmfspark.model.output_map import OutputMap
 from nmfspark.numerics.moments import principal_axes, row_weights
 
 _SAMPLE_ROWS = 30_000

@@ -15,10 +15,10 @@ from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Arrays, SparseRows, dense
 from nmfspark.blocks.passes import Blocks
 from nmfspark.errors import InputError
-from nmfspark.methods.base import Training
 from nmfspark.methods.linear.base import Linear, narrowed, widened, working_axes
+from nmfspark.model.method import Training
 from nmfspark.numerics.moments import (
-    WIDEST_EXACT,
+    MAX_EXACT_FEATURES,
     axes_of,
     covariance_of,
     moment_sums,
@@ -37,7 +37,7 @@ class LDA(Linear):
     supervised = True
     keeps_units = False
 
-    def most_factors(self, features: Sequence[str], classes: int) -> int:
+    def max_factors(self, features: Sequence[str], classes: int) -> int:
         if classes < 2:
             raise InputError(
                 f"lda needs a label with at least 2 classes, and got {classes} class(es). "
@@ -46,7 +46,7 @@ class LDA(Linear):
         return min(len(features), classes - 1)
 
     def fit(self, data: Blocks, training: Training) -> Arrays:
-        if data.width <= WIDEST_EXACT:
+        if data.width <= MAX_EXACT_FEATURES:
             return _discriminants(data, training)
         basis = working_axes(data, training).vectors
         return widened(_discriminants(narrowed(data, basis), training), basis)

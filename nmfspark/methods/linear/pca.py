@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Training
 from nmfspark.methods.linear.base import Linear
+from nmfspark.model.method import Training
 from nmfspark.numerics.moments import principal_axes
 
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Training
 from nmfspark.methods.linear.base import Linear
-from nmfspark.methods.options import option
+from nmfspark.model.method import Training
+from nmfspark.options import option
 
-_FEWEST_ENTRIES = 16  # per factor, on average, so that a narrow table gets no empty factor
+_MIN_ENTRIES = 16  # per factor, on average, so that a narrow table gets no empty factor
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class RandomProjection(Linear):
         if self.distribution == "gaussian":
             entries = random.standard_normal(shape)
         else:
-            density = min(1, max(data.width**-0.5, _FEWEST_ENTRIES / data.width))
+            density = min(1, max(data.width**-0.5, _MIN_ENTRIES / data.width))
             entries = random.choice([-1, 1], shape) * (random.random(shape) < density)
             entries = entries / np.sqrt(density)
         V = entries / np.sqrt(training.k)

@@ -11,15 +11,15 @@ import numpy as np
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, elementwise
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Method, Training
-from nmfspark.methods.options import option
-from nmfspark.methods.output import OutputMap
+from nmfspark.model.method import Method, Training
+from nmfspark.model.output_map import OutputMap
 from nmfspark.numerics.coordinates import principal_coordinates
 from nmfspark.numerics.neighbours import Landmarks, landmarks_to_arrays
 from nmfspark.numerics.placement import attracted, interpolated
+from nmfspark.options import option
 
-MOST_LANDMARKS = 10_000  # a matrix of their distances takes 800 MB
-MOST_NEIGHBOURS = 250
+MAX_LANDMARKS = 10_000  # a matrix of their distances takes 800 MB
+MAX_NEIGHBOURS = 250
 _GRID = 256  # steps per deviation, as in the hash that tells rows apart
 
 
@@ -31,7 +31,7 @@ class OnLandmarks(Method):
 
     sample_size: int | None = option(
         None, "Landmarks to fit on; if unset, as many as the method solves in seconds.",
-        kind=int, low=2, high=MOST_LANDMARKS,
+        kind=int, low=2, high=MAX_LANDMARKS,
     )  # fmt: skip
 
     def landmarks(self, data: Blocks, training: Training, count: int) -> Block:

@@ -12,11 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.matrix import Array
-from nmfspark.methods.base import Training
-from nmfspark.methods.manifold.base import MOST_NEIGHBOURS, Manifold
-from nmfspark.methods.options import option
+from nmfspark.methods.manifold.base import MAX_NEIGHBOURS, Manifold
+from nmfspark.model.method import Training
 from nmfspark.numerics.coordinates import classical_scaling
 from nmfspark.numerics.neighbours import Landmarks
+from nmfspark.options import option
 
 _SHORTEST_EDGE = 1e-12  # a sparse graph has no edge of length 0
 
@@ -28,7 +28,7 @@ class Isomap(Manifold):
     name = "isomap"
     keeps_units = True
 
-    neighbours: int = option(10, "Edges from each landmark.", low=2, high=MOST_NEIGHBOURS)
+    neighbours: int = option(10, "Edges from each landmark.", low=2, high=MAX_NEIGHBOURS)
 
     def embed(self, landmarks: Landmarks, training: Training) -> Array:
         from scipy.sparse.csgraph import connected_components, shortest_path

@@ -12,10 +12,10 @@ from scipy import sparse
 
 from nmfspark.blocks.matrix import Array, dense
 from nmfspark.methods.manifold.local import Local
-from nmfspark.methods.options import option
 from nmfspark.numerics.coordinates import smoothest
 from nmfspark.numerics.neighbours import Landmarks, Neighbours
 from nmfspark.numerics.placement import barycentric
+from nmfspark.options import option
 
 
 @dataclass(frozen=True)
@@ -30,5 +30,7 @@ class LLE(Local):
 
     def solve(self, landmarks: Landmarks, near: Neighbours, k: int) -> Array:
         ridge = self.ridge * near.squared.sum(axis=1, keepdims=True)
-        misfit = sparse.eye_array(len(landmarks)) - near.graph(barycentric(landmarks, near, ridge))
-        return smoothest(dense(misfit.T @ misfit), np.ones(len(landmarks)), k)
+        residual = sparse.eye_array(len(landmarks)) - near.graph(
+            barycentric(landmarks, near, ridge)
+        )
+        return smoothest(dense(residual.T @ residual), np.ones(len(landmarks)), k)

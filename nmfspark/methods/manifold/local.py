@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nmfspark.blocks.matrix import Array
-from nmfspark.limits import MOST_FACTORS
-from nmfspark.methods.base import Training
-from nmfspark.methods.manifold.base import MOST_NEIGHBOURS, Manifold
-from nmfspark.methods.options import option
+from nmfspark.limits import MAX_FACTORS
+from nmfspark.methods.manifold.base import MAX_NEIGHBOURS, Manifold
+from nmfspark.model.method import Training
 from nmfspark.numerics.coordinates import (
     classical_scaling,
     piece_by_piece,
@@ -20,6 +19,7 @@ from nmfspark.numerics.coordinates import (
     smoothest,
 )
 from nmfspark.numerics.neighbours import Landmarks, Neighbours
+from nmfspark.options import option
 
 _SPARE_NEIGHBOURS = 10
 _TIED = 1 + 1e-4
@@ -35,7 +35,7 @@ class Local(Manifold):
 
     neighbours: int | None = option(
         None, f"Neighbours of each landmark; if unset, {_SPARE_NEIGHBOURS} more than k needs.",
-        kind=int, low=2, high=MOST_NEIGHBOURS,
+        kind=int, low=2, high=MAX_NEIGHBOURS,
     )  # fmt: skip
 
     def fewest_neighbours(self, k: int) -> int:
@@ -45,9 +45,9 @@ class Local(Manifold):
     def solve(self, landmarks: Landmarks, near: Neighbours, k: int) -> Array:
         """landmarks × k, for a connected graph."""
 
-    def most_factors(self, features: Sequence[str], classes: int) -> int:
-        available = self.neighbours or MOST_NEIGHBOURS - _SPARE_NEIGHBOURS
-        sizes = range(1, min(len(features), MOST_FACTORS) + 1)
+    def max_factors(self, features: Sequence[str], classes: int) -> int:
+        available = self.neighbours or MAX_NEIGHBOURS - _SPARE_NEIGHBOURS
+        sizes = range(1, min(len(features), MAX_FACTORS) + 1)
         return sum(self.fewest_neighbours(k) <= available for k in sizes)
 
     def fewest_landmarks(self, k: int) -> int:

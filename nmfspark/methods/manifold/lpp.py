@@ -14,15 +14,15 @@ from scipy import sparse
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Training
 from nmfspark.methods.linear.base import Linear
-from nmfspark.methods.manifold.base import MOST_NEIGHBOURS, OnLandmarks
-from nmfspark.methods.options import option
+from nmfspark.methods.manifold.base import MAX_NEIGHBOURS, OnLandmarks
+from nmfspark.model.method import Training
 from nmfspark.numerics.coordinates import centred_axes, mean_row
 from nmfspark.numerics.neighbours import Landmarks, Neighbours
+from nmfspark.options import option
 
 _LANDMARKS = 5_000
-_FEWEST_AXES = 100
+_MIN_AXES = 100
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class LPP(OnLandmarks, Linear):
     name = "lpp"
     keeps_units = False
 
-    neighbours: int = option(10, "Edges from each landmark.", low=1, high=MOST_NEIGHBOURS)
+    neighbours: int = option(10, "Edges from each landmark.", low=1, high=MAX_NEIGHBOURS)
     ridge: float = option(
         0.01, "Penalty on the map, as a share of an average axis's cost; it breaks ties.", low=0
     )
@@ -49,7 +49,7 @@ class LPP(OnLandmarks, Linear):
         degrees = edges.sum(axis=1) + np.finfo(np.float32).tiny
         weighted = Block(block.values, weights=degrees / degrees.mean())
         # With as many axes as landmarks, any places could be reached, and none would generalise.
-        count = min(max(2 * k, _FEWEST_AXES), block.width)
+        count = min(max(2 * k, _MIN_AXES), block.width)
         centred, axes = centred_axes(weighted, count, training.seed)
         real = axes.variances > 0
         scores = centred @ axes.whitening[:, real]  # so the constraint is that V is orthonormal

@@ -15,14 +15,14 @@ import numpy as np
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, Matrix
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Training
 from nmfspark.methods.linear.base import Linear
 from nmfspark.methods.manifold.base import OnLandmarks
-from nmfspark.methods.options import option
+from nmfspark.model.method import Training
 from nmfspark.numerics.coordinates import centred_axes
 from nmfspark.numerics.neighbours import Landmarks, landmarks_to_arrays
 from nmfspark.numerics.placement import interpolated
 from nmfspark.numerics.stress import falling_stress
+from nmfspark.options import option
 
 _LANDMARKS = {"classical": 5_000, "non-metric": 2_000}  # a non-metric step visits all the pairs
 

@@ -14,13 +14,13 @@ import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.block import Block
-from nmfspark.methods.base import Training
 from nmfspark.methods.manifold.lpp import LPP, heat
-from nmfspark.methods.options import option
+from nmfspark.model.method import Training
 from nmfspark.numerics import nmf
 from nmfspark.numerics.moments import reciprocal
 from nmfspark.numerics.neighbours import Landmarks
 from nmfspark.numerics.spectrum import spectrum
+from nmfspark.options import option
 
 _NMF_ITERATIONS = 50
 _STEPS = 1 << 10  # rounding the roots keeps the last digits of the NMF out of the graph

@@ -13,12 +13,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nmfspark.blocks.matrix import Array
-from nmfspark.methods.base import Training
 from nmfspark.methods.manifold.base import NeighbourEmbedding, solver_seed
-from nmfspark.methods.options import option
+from nmfspark.model.method import Training
 from nmfspark.numerics.neighbours import Landmarks
+from nmfspark.options import option
 
-_MOST_FACTORS = 3  # of the Barnes-Hut tree
+_MAX_FACTORS = 3  # of the Barnes-Hut tree
 _EXACT_UP_TO = 90  # landmarks; among so few, every pair are neighbours and a tree only slows
 _START_SPREAD = 1e-4
 
@@ -34,8 +34,8 @@ class TSNE(NeighbourEmbedding):
     )
     max_epochs: int = option(1_500, "Most steps; the first 250 exaggerate P.", low=300)
 
-    def most_factors(self, features: Sequence[str], classes: int) -> int:
-        return min(len(features), _MOST_FACTORS)
+    def max_factors(self, features: Sequence[str], classes: int) -> int:
+        return min(len(features), _MAX_FACTORS)
 
     def arrange(self, landmarks: Landmarks, start: Array, training: Training) -> Array:
         from sklearn import manifold

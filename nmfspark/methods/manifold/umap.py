@@ -14,10 +14,10 @@ import numpy as np
 
 from nmfspark.blocks.matrix import Array
 from nmfspark.errors import InputError
-from nmfspark.methods.base import Training
-from nmfspark.methods.manifold.base import MOST_NEIGHBOURS, NeighbourEmbedding, solver_seed
-from nmfspark.methods.options import option
+from nmfspark.methods.manifold.base import MAX_NEIGHBOURS, NeighbourEmbedding, solver_seed
+from nmfspark.model.method import Training
 from nmfspark.numerics.neighbours import Landmarks
+from nmfspark.options import option
 
 _JITTER = 1e-4  # umap-learn divides each starting column by its range
 
@@ -30,12 +30,12 @@ class UMAP(NeighbourEmbedding):
     default_landmarks = 5_000
 
     neighbours: int = option(
-        15, "Size of a landmark's neighbourhood, itself included.", low=2, high=MOST_NEIGHBOURS
+        15, "Size of a landmark's neighbourhood, itself included.", low=2, high=MAX_NEIGHBOURS
     )
     min_dist: float = option(0.1, "How closely neighbours may be packed.", low=0, high=1)
     max_epochs: int = option(500, "Epochs over the landmarks' graph.", low=11)
 
-    def most_factors(self, features: Sequence[str], classes: int) -> int:
+    def max_factors(self, features: Sequence[str], classes: int) -> int:
         if find_spec("umap") is None:
             raise InputError("umap needs umap-learn. Install it: pip install 'nmfspark[umap]'")
         return len(features)

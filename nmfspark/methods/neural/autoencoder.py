@@ -9,8 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nmfspark.methods.neural.base import PENALTY_HELP, Neural
-from nmfspark.methods.options import option
 from nmfspark.numerics.network import Layer, Wiring
+from nmfspark.options import option
 
 
 @dataclass(frozen=True)

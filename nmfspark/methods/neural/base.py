@@ -17,18 +17,18 @@ from nmfspark.blocks.matrix import Array, Arrays, row_energy
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import Sample
 from nmfspark.errors import InputError
-from nmfspark.limits import MOST_WEIGHTS
-from nmfspark.methods.base import Method, Training
+from nmfspark.limits import MAX_WEIGHTS
 from nmfspark.methods.neural.default_recipe import IMPUTER, OFFSETS, REFILLS, DefaultRecipe
 from nmfspark.methods.neural.paper_recipe import PaperRecipe
-from nmfspark.methods.options import option
-from nmfspark.methods.output import OutputMap
+from nmfspark.model.method import Method, Training
+from nmfspark.model.output_map import OutputMap
 from nmfspark.numerics.network import Layer, Network, Wiring
+from nmfspark.options import option
 
 PENALTY_HELP = "λ, the weight of the pull of the product of all layers towards the identity."
 _SAMPLE_ROWS = 16_384
-_MOST_SAMPLE_ROWS = 50_000  # for very wide tables, whose rare columns need more rows
-_MOST_REBUILT_CELLS = 1 << 25  # of a sample, where the output has to be formed cell by cell
+_MAX_SAMPLE_ROWS = 50_000  # for very wide tables, whose rare columns need more rows
+_MAX_REBUILT_CELLS = 1 << 25  # of a sample, where the output has to be formed cell by cell
 _SPARE_UNITS = 32  # beyond k, in the first hidden layer
 _SPARE_WEIGHTS = 1 << 19  # what those may add on a wide table
 _KNEE = 0.25  # share of an offset; the sample's lowest lifted code is above a third of it
@@ -67,7 +67,7 @@ class Neural(Method):
         return ()
 
     @property
-    def most_epochs(self) -> int:
+    def epoch_limit(self) -> int:
         return self.max_epochs or (150 if self.paper else 50)
 
     def fit(self, data: Blocks, training: Training) -> Arrays:
@@ -76,7 +76,7 @@ class Neural(Method):
             self.wiring,
             self.hidden_widths(data.width, training),
             self.penalty,
-            self.most_epochs,
+            self.epoch_limit,
             usual_tol if self.tol is None else self.tol,
             data,
             self._sample(data, training),
@@ -118,9 +118,9 @@ class Neural(Method):
         return OutputMap(order, lengths[order].astype(np.float64))
 
     def _sample(self, data: Blocks, training: Training) -> Sample:
-        rows = min(max(_SAMPLE_ROWS, data.width), _MOST_SAMPLE_ROWS)
+        rows = min(max(_SAMPLE_ROWS, data.width), _MAX_SAMPLE_ROWS)
         if not self.wiring.ends_linearly:
-            rows = min(rows, max(_MOST_REBUILT_CELLS // data.width, 4 * training.k))
+            rows = min(rows, max(_MAX_REBUILT_CELLS // data.width, 4 * training.k))
         return self.draw(data, training, rows, by_energy=not self.paper)
 
 
@@ -176,10 +176,10 @@ class Deep(Neural):
                 f"k = {k}, not {min(widths)}."
             )
         largest = max(map(prod, self.wiring.shapes(width, widths, k).values()))
-        if largest > 2 * MOST_WEIGHTS:  # that limit counts unfolded features
+        if largest > 2 * MAX_WEIGHTS:  # that limit counts unfolded features
             raise InputError(
                 f"Hidden widths of {list(widths)} give {self.name} a layer of {largest:,} weights, "
-                f"past the limit of {2 * MOST_WEIGHTS:,}. Set the option widths lower."
+                f"past the limit of {2 * MAX_WEIGHTS:,}. Set the option widths lower."
             )
         return widths
 

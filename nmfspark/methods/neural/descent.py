@@ -24,7 +24,7 @@ _RATE = 0.2  # over √n, which is the size of a weight
 # data do not grow into another model.
 _EPSILON = 0.03
 _WORK = 4e7  # steps × weights
-_FEWEST_STEPS, _MOST_STEPS, _MOST_EPOCHS = 50, 3000, 200
+_MIN_STEPS, _MAX_STEPS, _MAX_EPOCHS = 50, 3000, 200
 
 
 def descend(
@@ -58,8 +58,8 @@ def anneal(
     """Mini-batch Adam, at a rate that rises briefly and then falls to 0."""
     wiring, batches = network.wiring, mini_batches(sample, _BATCH_ROWS)
     size = sum(array.size for array in network.weights.values())
-    steps = min(max(_WORK / size, _FEWEST_STEPS), _MOST_STEPS)
-    epochs = min(int(np.ceil(steps / len(batches))), _MOST_EPOCHS)
+    steps = min(max(_WORK / size, _MIN_STEPS), _MAX_STEPS)
+    epochs = min(int(np.ceil(steps / len(batches))), _MAX_EPOCHS)
     progress = (np.arange(epochs * len(batches)) + 0.5) / (epochs * len(batches))
     rates = _RATE / np.sqrt(sample.width) * np.minimum(20 * progress, 1 - progress)
     adam, random = Adam(_EPSILON / sample.width), np.random.default_rng(seed)

@@ -8,8 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nmfspark.methods.neural.base import PENALTY_HELP, Deep
-from nmfspark.methods.options import option
 from nmfspark.numerics.network import Layer, Wiring
+from nmfspark.options import option
 
 
 @dataclass(frozen=True)

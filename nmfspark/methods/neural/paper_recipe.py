@@ -11,7 +11,7 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, dense
-from nmfspark.blocks.partitions import add_up
+from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.methods.neural.recipe import Recipe
 from nmfspark.numerics.activations import FLOOR
@@ -166,4 +166,4 @@ def _sums_and_divisor(network: Network, block: Block) -> Arrays:
             terms *= ~dense(tile.missing)
         return {"divisor": (codes.T if tile.weights is None else codes.T * tile.weights) @ terms}
 
-    return network.sums(block) | add_up(map(of_tile, block.tiles()))
+    return network.sums(block) | sum_arrays(map(of_tile, block.tiles()))

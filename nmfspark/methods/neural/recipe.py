@@ -11,8 +11,8 @@ import numpy as np
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import Sample
-from nmfspark.methods.base import Training
 from nmfspark.methods.neural.descent import Record
+from nmfspark.model.method import Training
 from nmfspark.numerics.network import Network, Wiring
 
 

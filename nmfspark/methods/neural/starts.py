@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.folding import Folding
 from nmfspark.blocks.matrix import Array, Arrays, SparseRows, elementwise, row_energy
+from nmfspark.data.folding import Folding
 from nmfspark.numerics import nmf
 from nmfspark.numerics.filling import filled
 from nmfspark.numerics.network import Layer, Network, Wiring

@@ -10,17 +10,17 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, row_energy
-from nmfspark.blocks.partitions import add_up
+from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.errors import InputError
-from nmfspark.limits import MOST_WEIGHTS
-from nmfspark.methods.iterative import Iterative
+from nmfspark.limits import MAX_WEIGHTS
 from nmfspark.methods.linear.base import oriented
-from nmfspark.methods.options import option
+from nmfspark.model.iterative import Iterative
 from nmfspark.numerics.moments import principal_axes, row_weights
+from nmfspark.options import option
 
 SAMPLE_ROWS = 10_000
-_MOST_DIMENSIONS = 3  # the nodes that a grid needs grow exponentially with its dimensions
+_MAX_DIMENSIONS = 3  # the nodes that a grid needs grow exponentially with its dimensions
 _TILE_CELLS = 1 << 18
 
 # From rows × nodes squared distances, less each row's own energy: each row's shares of the
@@ -37,13 +37,13 @@ class GridMethod(Iterative):
 
     nodes: int = option(400, "Nodes in the grid, rounded to a square or a cube.", low=8, high=4096)
 
-    def most_factors(self, features: Sequence[str], classes: int) -> int:
-        if self.nodes * len(features) > MOST_WEIGHTS // 2:
+    def max_factors(self, features: Sequence[str], classes: int) -> int:
+        if self.nodes * len(features) > MAX_WEIGHTS // 2:
             raise InputError(
                 f"{self.name} holds {self.nodes:,} nodes × {len(features):,} features, past its "
-                f"limit of {MOST_WEIGHTS // 2:,}. Lower the option nodes, or reduce with svd first."
+                f"limit of {MAX_WEIGHTS // 2:,}. Lower the option nodes, or reduce with svd first."
             )
-        return min(len(features), _MOST_DIMENSIONS)
+        return min(len(features), _MAX_DIMENSIONS)
 
     @property
     def decodes_linearly(self) -> bool:
@@ -107,4 +107,4 @@ def _node_sums(block: Block, prototypes: Array, assign: Assign) -> Arrays:
             "loss": weights @ losses,
         }
 
-    return add_up(sums(*pair) for pair in distances(block, prototypes))
+    return sum_arrays(sums(*pair) for pair in distances(block, prototypes))

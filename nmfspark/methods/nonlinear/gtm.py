@@ -13,10 +13,10 @@ import numpy as np
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Training
-from nmfspark.methods.iterative import Update
 from nmfspark.methods.nonlinear import grid
-from nmfspark.methods.options import option
+from nmfspark.model.iterative import Update
+from nmfspark.model.method import Training
+from nmfspark.options import option
 
 _LEAST_VARIANCE = 1e-4  # the nodes can land on a small table's rows, where the likelihood is ∞
 _LOWEST_LOGIT = -40  # smaller shares would be subnormal in float32 products, which is very slow

@@ -14,19 +14,19 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, dense
-from nmfspark.blocks.partitions import add_up
+from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.errors import InputError
-from nmfspark.limits import MOST_WEIGHTS
-from nmfspark.methods.base import Method, Training
-from nmfspark.methods.options import option
-from nmfspark.methods.output import OutputMap
+from nmfspark.limits import MAX_WEIGHTS
+from nmfspark.model.method import Method, Training
+from nmfspark.model.output_map import OutputMap
 from nmfspark.numerics.kernels import KERNELS, Kernel
 from nmfspark.numerics.moments import axes_of, covariance_of, moment_sums, projected
+from nmfspark.options import option
 
 _LANDMARKS = 1_000
-_MOST_LANDMARKS = 5_000  # the driver decomposes a landmarks × landmarks matrix
-_FEWEST_FEATURES = 200  # of the landmarks' leading axes; a pass costs in proportion
+_MAX_LANDMARKS = 5_000  # the driver decomposes a landmarks × landmarks matrix
+_MIN_FEATURES = 200  # of the landmarks' leading axes; a pass costs in proportion
 _TILE_ROWS = 1_024
 _NEGLIGIBLE = 1e-10  # share of the kernel's largest eigenvalue; inverting less amplifies rounding
 
@@ -45,9 +45,9 @@ class KernelPCA(Method):
     )
     degree: int = option(3, "Degree of the poly kernel.", low=1, high=10)
 
-    def most_factors(self, features: Sequence[str], classes: int) -> int:
+    def max_factors(self, features: Sequence[str], classes: int) -> int:
         landmarks = self.sample_size or _LANDMARKS
-        most = min(_MOST_LANDMARKS, MOST_WEIGHTS // len(features))
+        most = min(_MAX_LANDMARKS, MAX_WEIGHTS // len(features))
         if landmarks > most:
             raise InputError(
                 f"kernel-pca can hold {most:,} landmarks of {len(features):,} features, not "
@@ -59,7 +59,7 @@ class KernelPCA(Method):
         sample = self.draw(data, training, _LANDMARKS, by_energy=False)
         landmarks = dense(sample.block.values)
         kernel = self._kernel(landmarks)
-        count = None if sample.whole else max(_FEWEST_FEATURES, 4 * training.k)
+        count = None if sample.whole else max(_MIN_FEATURES, 4 * training.k)
         span = axes_of(kernel(sample.block.values), count)
         features = span.whitening[:, span.variances > _NEGLIGIBLE * span.variances[0]]
         coefficients, offset = np.zeros((len(landmarks), training.k)), np.zeros(training.k)
@@ -96,4 +96,6 @@ def _kernel_tiles(block: Block, kernel: Kernel) -> Iterator[Block]:
 
 
 def _feature_sums(block: Block, kernel: Kernel, features: Array) -> Arrays:
-    return add_up(moment_sums(projected(tile, features)) for tile in _kernel_tiles(block, kernel))
+    return sum_arrays(
+        moment_sums(projected(tile, features)) for tile in _kernel_tiles(block, kernel)
+    )

@@ -13,10 +13,10 @@ import numpy as np
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, row_energy
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Training
-from nmfspark.methods.iterative import Update
 from nmfspark.methods.nonlinear import grid
-from nmfspark.methods.options import option
+from nmfspark.model.iterative import Update
+from nmfspark.model.method import Training
+from nmfspark.options import option
 
 _ORDERING_STEPS = 15
 _INERTIA = 1e-6  # the weight of a prototype's old place, which holds a node that is far from rows

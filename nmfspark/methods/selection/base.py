@@ -12,14 +12,14 @@ from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, dense
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import uniform
-from nmfspark.errors import listing
-from nmfspark.limits import MOST_FACTORS, MOST_WEIGHTS
-from nmfspark.methods.base import Training
+from nmfspark.errors import quoted_list
+from nmfspark.limits import MAX_FACTORS, MAX_WEIGHTS
 from nmfspark.methods.linear.base import Linear
-from nmfspark.methods.options import option
-from nmfspark.methods.output import OutputMap
+from nmfspark.model.method import Training
+from nmfspark.model.output_map import OutputMap
 from nmfspark.numerics.moments import whitening_of
 from nmfspark.numerics.neighbours import as_float64
+from nmfspark.options import option
 
 _ROWS_PER_FACTOR = 4
 _ROUNDING = 1e-6  # of float32 rows, relative to their largest singular value
@@ -45,7 +45,7 @@ class ColumnsAndRows(Selection):
 
     rows: int | None = option(
         None, f"Rows to choose; if unset, {_ROWS_PER_FACTOR} for each factor.",
-        kind=int, low=1, high=_ROWS_PER_FACTOR * MOST_FACTORS,
+        kind=int, low=1, high=_ROWS_PER_FACTOR * MAX_FACTORS,
     )  # fmt: skip
 
     def decompose(
@@ -60,7 +60,7 @@ class ColumnsAndRows(Selection):
 
         C is `columns` times `gains`. There may be fewer than k, if the table has no more.
         """
-        count = min(self.rows or _ROWS_PER_FACTOR * training.k, MOST_WEIGHTS // data.width)
+        count = min(self.rows or _ROWS_PER_FACTOR * training.k, MAX_WEIGHTS // data.width)
         drawn = data.top(partial(_priority, importance=importance), count, training.seed)
         chosen = chosen_rows(drawn)
         selector = np.zeros((data.width, training.k))
@@ -70,7 +70,7 @@ class ColumnsAndRows(Selection):
         rows = chosen["rows"].astype(np.float64)
         link = whitening @ (whitening.T @ cross) @ np.linalg.pinv(rows, _ROUNDING)
         if len(columns):
-            names = listing((training.features[column] for column in columns), training.k)
+            names = quoted_list((training.features[column] for column in columns), training.k)
             training.notes.append(f"Chosen columns, in the order of the factors: {names}.")
         return chosen | {"columns": columns, "V": selector, "U": link, "W": link @ rows}
 

@@ -14,8 +14,8 @@ import numpy as np
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, elementwise, row_energy
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Training
 from nmfspark.methods.selection.base import ColumnsAndRows
+from nmfspark.model.method import Training
 from nmfspark.numerics.neighbours import as_float64
 
 _ROUNDING = 1e-14  # a smaller share of the table's energy is an empty column
@@ -42,9 +42,9 @@ def _draw_until_distinct(shares: Array, count: int, seed: int) -> tuple[Array, A
     """
     random = np.random.default_rng(seed)
     possible = np.flatnonzero(shares > _ROUNDING)
-    arrivals = random.exponential(size=len(shares))[possible] / shares[possible]
-    first = np.argsort(arrivals)[:count]
-    remaining = arrivals[first].max(initial=0) - arrivals[first]
+    new_rows = random.exponential(size=len(shares))[possible] / shares[possible]
+    first = np.argsort(new_rows)[:count]
+    remaining = new_rows[first].max(initial=0) - new_rows[first]
     return possible[first], 1 + random.poisson(shares[possible[first]] * remaining)
 
 

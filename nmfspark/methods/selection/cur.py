@@ -15,8 +15,8 @@ import numpy as np
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, row_energy
 from nmfspark.blocks.passes import Blocks
-from nmfspark.methods.base import Training
 from nmfspark.methods.selection.base import ColumnsAndRows
+from nmfspark.model.method import Training
 from nmfspark.numerics.moments import principal_axes
 
 _TIE_BREAK = 1e-4  # of equal columns the first is chosen, whatever their last digits

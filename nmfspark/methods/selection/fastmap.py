@@ -16,8 +16,8 @@ from nmfspark.blocks.block import Block, concatenate
 from nmfspark.blocks.matrix import Array, Arrays, dense, row_energy
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import uniform
-from nmfspark.methods.base import Training
 from nmfspark.methods.selection.base import Selection, chosen_rows
+from nmfspark.model.method import Training
 from nmfspark.numerics.neighbours import as_float64, shifted
 
 _CANDIDATES = 256
@@ -34,7 +34,7 @@ class FastMap(Selection):
 
     def fit(self, data: Blocks, training: Training) -> Arrays:
         axes, pivots = np.zeros((training.k, data.width)), []
-        count = min(_CANDIDATES, data.affordable_rows)
+        count = min(_CANDIDATES, data.max_sample_rows)
 
         def farthest(origin: Array, found: int) -> Block:
             score = partial(_distances, origin=origin, axes=axes[:found].copy())

@@ -16,8 +16,8 @@ from nmfspark.blocks.partitions import Item, Merge
 from nmfspark.spark.runtime.worker import partition_number
 
 SUMMARY_SCHEMA = "partition int, summary binary"
-_MOST_SUMMARIES = 32
-_MOST_BYTES = 128 << 20  # an eighth of Spark's default limit on results
+_MAX_SUMMARIES = 32
+_MAX_BYTES = 128 << 20  # an eighth of Spark's default limit on results
 
 
 def summary_row(summary: Arrays) -> pa.RecordBatch:
@@ -26,7 +26,7 @@ def summary_row(summary: Arrays) -> pa.RecordBatch:
 
 
 def needs_two_stages(tasks: int, summary_bytes: int) -> bool:
-    return tasks > _MOST_SUMMARIES or (tasks >= 4 and tasks * summary_bytes > _MOST_BYTES)
+    return tasks > _MAX_SUMMARIES or (tasks >= 4 and tasks * summary_bytes > _MAX_BYTES)
 
 
 def collect_merged(summaries: DataFrame, merge: Merge, tasks: int, summary_bytes: int) -> Arrays:
@@ -44,13 +44,13 @@ def collect_merged(summaries: DataFrame, merge: Merge, tasks: int, summary_bytes
 def _merging(merge: Merge) -> Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]:
     def merge_group(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         cells = (cell.as_buffer() for batch in batches for cell in batch.column("summary"))
-        if parts := peeked(map(arrays_from_bytes, cells)):
+        if parts := non_empty(map(arrays_from_bytes, cells)):
             yield summary_row(merge(parts))
 
     return merge_group
 
 
-def peeked(items: Iterator[Item]) -> Iterator[Item] | None:
+def non_empty(items: Iterator[Item]) -> Iterator[Item] | None:
     """The same items, or None if there are none: partitions may be empty."""
     for first in items:
         return chain([first], items)

@@ -12,27 +12,27 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 
-from nmfspark.blocks.inputs import Input
-from nmfspark.blocks.layout import Layout, Rows
 from nmfspark.blocks.matrix import Arrays
-from nmfspark.blocks.moments import Moments
-from nmfspark.blocks.packed import Packed
 from nmfspark.blocks.partitions import Merge
-from nmfspark.blocks.survey import (
+from nmfspark.data.columns import FeatureColumn
+from nmfspark.data.inference import (
     Vocabularies,
     check_types,
+    infer_layout,
     locate,
     resolve,
-    survey,
     vocabularies_of,
 )
-from nmfspark.blocks.table import Packer, Table, Tally, merge_tallies, pack_and_tally
-from nmfspark.errors import InputError, listing
-from nmfspark.limits import MOST_FEATURES
+from nmfspark.data.layout import FeatureLayout, RawBlock
+from nmfspark.data.moments import Moments
+from nmfspark.data.packing import PackedBlock
+from nmfspark.data.table import Packer, ScannedTable, TableStats, merge_stats, pack_with_stats
+from nmfspark.errors import InputError, quoted_list
+from nmfspark.limits import MAX_FEATURES
+from nmfspark.locations import quote
 from nmfspark.spark.columns import element_names
-from nmfspark.spark.engine.held import Held, Piece, hold
-from nmfspark.spark.engine.shelves import Staging
-from nmfspark.spark.locations import quote
+from nmfspark.spark.engine.cached_blocks import CachedBlocks, StoredBlock, cache_blocks
+from nmfspark.spark.engine.storage import Staging
 from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema
 from nmfspark.spark.scan.plan import plan_scan
 
@@ -44,7 +44,7 @@ def layout_of(
     columns: Sequence[str],
     categorical: Collection[str] = (),
     label: str | None = None,
-) -> Layout:
+) -> FeatureLayout:
     """Only categories, maps, arrays and vectors make this read data, and only those columns."""
     if frame.isStreaming:
         raise InputError("A model cannot be fitted on a stream. Fit on a batch read of its table.")
@@ -63,7 +63,7 @@ def layout_of(
         width = 0 if first is None else len(first[0])
         return width, element_names(fields[name], width)
 
-    return survey(
+    return infer_layout(
         arrow_schema([fields[name] for name in dict.fromkeys([*columns, label or columns[0]])]),
         columns,
         categorical,
@@ -73,7 +73,7 @@ def layout_of(
     )
 
 
-def row_reader(frame: DataFrame, layout: Layout) -> Callable[[pa.RecordBatch], Rows]:
+def row_reader(frame: DataFrame, layout: FeatureLayout) -> Callable[[pa.RecordBatch], RawBlock]:
     """Reads a layout's features from batches of `frame`, once it is sure that they are there."""
     found = locate(layout, frame.columns)
     fields = {field.name: field for field in frame.schema.fields}
@@ -83,7 +83,7 @@ def row_reader(frame: DataFrame, layout: Layout) -> Callable[[pa.RecordBatch], R
         if names != source.names and names and set(names) == set(source.names):
             raise InputError(
                 f"Vector {name!r} holds the model's features in another order. Assemble it as in "
-                f"training: {listing(source.names)}."
+                f"training: {quoted_list(source.names)}."
             )
     if found == layout.columns:
         return layout.read
@@ -93,64 +93,72 @@ def row_reader(frame: DataFrame, layout: Layout) -> Callable[[pa.RecordBatch], R
 @contextmanager
 def scanned(
     frame: DataFrame,
-    layout: Layout,
-    carried: Sequence[str],
-    convert: Callable[[Rows], tuple[Arrays, Arrays]],
+    layout: FeatureLayout,
+    key_columns: Sequence[str],
+    convert: Callable[[RawBlock], tuple[Arrays, Arrays]],
     merge: Merge,
     staging: Staging | None,
-    label: Input | None = None,
-) -> Iterator[Held]:
+    label: FeatureColumn | None = None,
+) -> Iterator[CachedBlocks]:
     """Scan once. `convert` gives the arrays to hold for some rows, and their summary."""
     read = row_reader(frame, layout)
-    wanted = [*locate(layout, frame.columns), *carried, *([label.column] if label else [])]
+    wanted = [*locate(layout, frame.columns), *key_columns, *([label.column] if label else [])]
     scan = plan_scan(frame, list(dict.fromkeys(wanted)))
     way = "directly from its files" if scan.direct else f"through Spark ({scan.reason})"
     log.info("Reading the table %s.", way)
 
-    def produce(batches: Batches) -> Iterator[tuple[Piece, Arrays]]:
-        for batch in (part for whole in batches for part in layout.affordable_slices(whole)):
+    def produce(batches: Batches) -> Iterator[tuple[StoredBlock, Arrays]]:
+        for batch in (part for whole in batches for part in layout.bounded_slices(whole)):
             rows = read(batch)
             if label:
                 rows = replace(rows, labels=label.codes(batch.column(label.column)))
             arrays, summary = convert(rows)
-            ids = batch.select(list(carried)) if carried else None
+            ids = batch.select(list(key_columns)) if key_columns else None
             checksum = rows.checksum() if arrays else 0  # it guards what later passes read
-            yield Piece(batch.num_rows, checksum, arrays, ids), summary
+            yield StoredBlock(batch.num_rows, checksum, arrays, ids), summary
 
     with ExitStack() as stack:
         with scan.tuned():
-            holding = hold(frame.sparkSession, scan.map, produce, merge, 64 * layout.width, staging)
-            held = stack.enter_context(holding)
-        yield held
+            caching = cache_blocks(
+                frame.sparkSession, scan.map, produce, merge, 64 * layout.width, staging
+            )
+            cached = stack.enter_context(caching)
+        yield cached
 
 
 @contextmanager
 def packed_table(
     frame: DataFrame,
-    layout: Layout,
-    carried: Sequence[str] = (),
+    layout: FeatureLayout,
+    key_columns: Sequence[str] = (),
     staging: Staging | None = None,
-    packer: Packer = pack_and_tally,
-) -> Iterator[tuple[Table, Held]]:
+    packer: Packer = pack_with_stats,
+) -> Iterator[tuple[ScannedTable, CachedBlocks]]:
     """The table that methods fit, and the held blocks behind it."""
 
-    def convert(rows: Rows) -> tuple[Arrays, Arrays]:
-        packed, tally = packer(rows)
-        return {} if packed is None else packed.to_arrays(), tally.to_arrays()
+    def convert(rows: RawBlock) -> tuple[Arrays, Arrays]:
+        packed, stats = packer(rows)
+        return {} if packed is None else packed.to_arrays(), stats.to_arrays()
 
-    with scanned(frame, layout, carried, convert, merge_tallies, staging, layout.label) as held:
-        tally = Tally.from_arrays(held.summary) if held.rows else Tally(Moments.empty(layout.width))
-        table = Table(PackedPartitions(held), layout, tally)
+    with scanned(frame, layout, key_columns, convert, merge_stats, staging, layout.label) as cached:
+        stats = (
+            TableStats.from_arrays(cached.summary)
+            if cached.rows
+            else TableStats(Moments.empty(layout.width))
+        )
+        table = ScannedTable(PackedPartitions(cached), layout, stats)
         table.check()
-        yield table, held
+        yield table, cached
 
 
 @dataclass(frozen=True)
 class PackedPartitions:
-    held: Held
+    cached: CachedBlocks
 
-    def run(self, summarise: Callable[[Iterator[Packed]], Arrays], merge: Merge) -> Arrays:
-        return self.held.run(lambda arrays: summarise(map(Packed.from_arrays, arrays)), merge)
+    def run(self, summarise: Callable[[Iterator[PackedBlock]], Arrays], merge: Merge) -> Arrays:
+        return self.cached.run(
+            lambda arrays: summarise(map(PackedBlock.from_arrays, arrays)), merge
+        )
 
 
 def _vocabularies(frame: DataFrame, columns: list[str]) -> Vocabularies:
@@ -162,7 +170,7 @@ def _vocabularies(frame: DataFrame, columns: list[str]) -> Vocabularies:
     scan = plan_scan(frame, columns)
     pairs = scan.map(distinct, "name string, value string").distinct()
     with scan.tuned():  # any more would be past a limit, which the survey then reports
-        found = pairs.limit(2 * MOST_FEATURES).collect()
+        found = pairs.limit(2 * MAX_FEATURES).collect()
     vocabularies: Vocabularies = {}
     for name, value in found:
         vocabularies.setdefault(name, set()).add(value)

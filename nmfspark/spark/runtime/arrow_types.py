@@ -13,7 +13,7 @@ from nmfspark.errors import InputError
 Batches: TypeAlias = Iterator[pa.RecordBatch]
 
 BATCH_BYTES = 12 << 20
-_MOST_BATCH_ROWS = 50_000
+_MAX_BATCH_ROWS = 50_000
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _NARROWER = {
@@ -74,7 +74,7 @@ def fixed_bytes(kind: pa.DataType) -> int | None:
 
 def batch_rows(row_bytes: float) -> int:
     """How many rows of this size make a batch."""
-    return min(max(int(BATCH_BYTES / max(row_bytes, 1)), 1), _MOST_BATCH_ROWS)
+    return min(max(int(BATCH_BYTES / max(row_bytes, 1)), 1), _MAX_BATCH_ROWS)
 
 
 def holds_time(kind: pa.DataType) -> bool:

@@ -66,7 +66,7 @@ def require_delta(spark: SparkSession) -> None:
         )
 
 
-def is_one_process(master: str | None) -> bool:
+def is_local_master(master: str | None) -> bool:
     """Whether the driver's JVM is also the only executor."""
     return bool(re.fullmatch(r"local(\[.*\])?", master or ""))
 
@@ -117,7 +117,7 @@ def _start(app_name: str, catalog: bool, settings: dict[str, str]) -> SparkSessi
     jars = delta_jars.add_delta(jvm, conf)
     if master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    if is_one_process(master):
+    if is_local_master(master):
         defaults = _one_machine_settings(master)  # its executor shares the driver's class loader
     else:
         defaults = {}

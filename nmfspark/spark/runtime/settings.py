@@ -7,7 +7,9 @@ from pyspark.sql import SparkSession
 
 
 @contextmanager
-def overridden(spark: SparkSession, settings: Mapping[str, str | int | bool]) -> Iterator[set[str]]:
+def temporary_conf(
+    spark: SparkSession, settings: Mapping[str, str | int | bool]
+) -> Iterator[set[str]]:
     """Apply `settings` to the session, and put back what was there on the way out.
 
     It yields the keys that were applied: one that the platform refuses to read or set is skipped.

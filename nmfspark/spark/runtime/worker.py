@@ -25,7 +25,7 @@ def partition_number() -> int:
 
 
 @contextmanager
-def own_cores() -> Iterator[None]:
+def task_thread_limit() -> Iterator[None]:
     """Several tasks share a host, so each keeps BLAS to the cores that Spark gave it."""
     freeze_imports()
     with blas_threads(_task().cpus()):

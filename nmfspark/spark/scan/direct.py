@@ -10,24 +10,32 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from nmfspark.spark.scan.parquet_files import Doubt, File, Piece, Request, RowGroup, inspect, read
+from nmfspark.spark.scan.parquet_files import (
+    DirectReadUnsupported,
+    ParquetFile,
+    Request,
+    RowGroup,
+    RowGroupSlice,
+    inspect,
+    read,
+)
 from nmfspark.spark.scan.plain_scan import plain_scan
 
 _LEAST_TASK_BYTES = 1 << 20
-_MOST_TASK_BYTES = 512 << 20
-_MOST_TASKS_PER_GROUP = 8  # each of them decodes the group from its start
+_MAX_TASK_BYTES = 512 << 20
+_MAX_TASKS_PER_GROUP = 8  # each of them decodes the group from its start
 _SLACK = 1 / 8  # of a task's share: how far a cut moves to fall between row groups
 # A footer takes time in proportion to its columns. Past this many, a Spark job is quicker.
-_MOST_COLUMNS_INSPECTED_ON_DRIVER = 20_000
+_MAX_COLUMNS_INSPECTED_ON_DRIVER = 20_000
 _COLUMNS_THAT_OPENING_COSTS = 50
 
-Task = dict[int, list[Piece]]  # by the number of the file
+Task = dict[int, list[RowGroupSlice]]  # by the number of the file
 
 
 @dataclass(frozen=True)
 class DirectReader:
     request: Request
-    files: list[File]
+    files: list[ParquetFile]
     tasks: list[Task]
 
     def __call__(self, numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -52,17 +60,17 @@ def plan_direct(
         )
         groups = _inspect_all(spark, files, request, len(df.columns))
         tasks = share_out(groups, spark.sparkContext.defaultParallelism)
-    except Doubt:
+    except DirectReadUnsupported:
         raise
     except Exception as error:  # private API, or a file that pyarrow rejects: Spark decides
-        raise Doubt(f"checking the files raised {type(error).__name__}") from error
+        raise DirectReadUnsupported(f"checking the files raised {type(error).__name__}") from error
     return spark.range(0, len(tasks), 1, len(tasks)), DirectReader(request, files, tasks)
 
 
 def _inspect_all(
-    spark: SparkSession, files: Sequence[File], request: Request, width: int
+    spark: SparkSession, files: Sequence[ParquetFile], request: Request, width: int
 ) -> list[list[RowGroup]]:
-    if len(files) * (width + _COLUMNS_THAT_OPENING_COSTS) <= _MOST_COLUMNS_INSPECTED_ON_DRIVER:
+    if len(files) * (width + _COLUMNS_THAT_OPENING_COSTS) <= _MAX_COLUMNS_INSPECTED_ON_DRIVER:
         return [inspect(file, request) for file in files]
     results = spark.sparkContext.parallelize(files).map(partial(_verdict, request)).collect()
     groups = []
@@ -73,7 +81,7 @@ def _inspect_all(
     return groups
 
 
-def _verdict(request: Request, file: File) -> list[RowGroup] | Exception:
+def _verdict(request: Request, file: ParquetFile) -> list[RowGroup] | Exception:
     # Returned, because a task that raises is retried and logged as a failure.
     try:
         return inspect(file, request)
@@ -90,20 +98,20 @@ def share_out(files: Sequence[Sequence[RowGroup]], cores: int) -> list[Task]:
         return [{}]
     byte_edges = np.cumsum([0, *(group.bytes for _, _, group in groups)])
     row_edges = np.cumsum([0, *(group.rows for _, _, group in groups)])
-    count = min(_task_count(byte_edges[-1], cores), _MOST_TASKS_PER_GROUP * len(groups))
+    count = min(_task_count(byte_edges[-1], cores), _MAX_TASKS_PER_GROUP * len(groups))
     cuts = np.unique(np.interp(_cuts(byte_edges, count), byte_edges, row_edges).round().astype(int))
     tasks: list[Task] = [{} for _ in cuts[1:]]
     edges = np.union1d(cuts, row_edges)
     for start, stop in pairwise(edges.tolist()):
         at = int(np.searchsorted(row_edges, start, "right")) - 1
         (file, number, group), first = groups[at], int(row_edges[at])
-        piece = Piece(number, start - first, stop - first, group.bytes / group.rows)
+        piece = RowGroupSlice(number, start - first, stop - first, group.bytes / group.rows)
         tasks[np.searchsorted(cuts, start, "right") - 1].setdefault(file, []).append(piece)
     return tasks
 
 
 def _task_count(total_bytes: int, cores: int) -> int:
-    waves = math.ceil(total_bytes / (cores * _MOST_TASK_BYTES))
+    waves = math.ceil(total_bytes / (cores * _MAX_TASK_BYTES))
     return min(waves * cores, math.ceil(total_bytes / _LEAST_TASK_BYTES))
 
 

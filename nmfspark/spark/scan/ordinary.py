@@ -12,10 +12,10 @@ from nmfspark.spark.runtime.arrow_types import BATCH_BYTES, batch_rows, fixed_by
 
 # Spark pays for every Arrow column in every batch, so wide tables travel as arrays. Up to this
 # width it compiles the whole stage into one method instead, which arrays make too long to be quick.
-_MOST_LOOSE_COLUMNS = 100
+_MAX_LOOSE_COLUMNS = 100
 _COLUMNS_PER_ARRAY = 100
 # Past this width, each task would spend longer on generating code than on its rows.
-_MOST_COMPILED_COLUMNS = 1_000
+_MAX_COMPILED_COLUMNS = 1_000
 _ROWS_OF_UNKNOWN_SIZE = 2_048
 _NO_BYTE_LIMIT = 2**31 - 1
 _TOLERATED_EXCESS = 1.25
@@ -69,7 +69,7 @@ def ordinary_settings(schema: pa.Schema, spark_version: str) -> dict[str, str | 
         "spark.sql.parquet.columnarReaderBatchSize": 512,  # rows that stay in the CPU's cache
         "spark.sql.codegen.hugeMethodLimit": 8000,  # the JVM compiles no longer method
     }
-    if len(schema) > _MOST_COMPILED_COLUMNS:
+    if len(schema) > _MAX_COMPILED_COLUMNS:
         settings["spark.sql.parquet.columnarReaderBatchSize"] = 128
         settings["spark.sql.codegen.factoryMode"] = "NO_CODEGEN"
         settings["spark.sql.subexpressionElimination.enabled"] = False
@@ -77,7 +77,7 @@ def ordinary_settings(schema: pa.Schema, spark_version: str) -> dict[str, str | 
 
 
 def _bundles(schema: pa.Schema) -> list[list[int]]:
-    if len(schema) <= _MOST_LOOSE_COLUMNS:
+    if len(schema) <= _MAX_LOOSE_COLUMNS:
         return [[field] for field in range(len(schema))]
     bundles, by_type = [], defaultdict(list)
     for field, kind in enumerate(schema.types):

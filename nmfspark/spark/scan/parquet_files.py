@@ -20,13 +20,13 @@ from nmfspark.spark.runtime.arrow_types import batch_rows, converts, fixed_bytes
 
 # An open column holds a dictionary and a page, each of about 1 MB, both packed and unpacked.
 _BYTES_PER_OPEN_COLUMN = 4 << 20
-_MOST_OPEN_BYTES = 512 << 20
+_MAX_OPEN_BYTES = 512 << 20
 _READ_BUFFER_BYTES = 64 << 10
 _LEAF_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8}
 _OTHER_LEAF_BYTES = 16
 
 
-class Doubt(Exception):
+class DirectReadUnsupported(Exception):
     """Reading the files directly might not give Spark's rows. The message says why."""
 
 
@@ -40,7 +40,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class File:
+class ParquetFile:
     path: str
     size: int
     modified_ns: int
@@ -52,7 +52,7 @@ class RowGroup(NamedTuple):
     bytes: int  # of the requested columns, once decoded
 
 
-class Piece(NamedTuple):
+class RowGroupSlice(NamedTuple):
     """Rows `start:stop` of row group number `group`."""
 
     group: int
@@ -61,12 +61,12 @@ class Piece(NamedTuple):
     row_bytes: float
 
 
-def inspect(file: File, request: Request) -> list[RowGroup]:
+def inspect(file: ParquetFile, request: Request) -> list[RowGroup]:
     """Measure the row groups of a file, having checked that pyarrow reads it as Spark does."""
     with open(file.path, "rb") as handle:
         handle.seek(-4, os.SEEK_END)
         if handle.read() != b"PAR1":
-            raise Doubt("a file is encrypted or is not Parquet")
+            raise DirectReadUnsupported("a file is encrypted or is not Parquet")
     with _open(file.path) as parquet:
         footer, stored = parquet.metadata, parquet.schema_arrow
         names = _stored_names(stored, file, request)
@@ -88,9 +88,9 @@ def _check_types(
     types = dict(zip(stored.names, stored.types, strict=True))
     for (old, new), name in {(types[name], kind): name for name, kind in wanted}.items():
         if not converts(old, new):
-            raise Doubt(f"a file stores {name!r} as {old}")
+            raise DirectReadUnsupported(f"a file stores {name!r} as {old}")
         if holds_time(new) and _uses_julian_calendar(notes):
-            raise Doubt("a file uses the legacy calendar")
+            raise DirectReadUnsupported("a file uses the legacy calendar")
 
 
 def _uses_julian_calendar(notes: Mapping[bytes, bytes]) -> bool:
@@ -109,16 +109,18 @@ def _bytes(chunk: pq.ColumnChunkMetaData) -> int:
     return max(chunk.num_values * max(longest, _OTHER_LEAF_BYTES), chunk.total_uncompressed_size)
 
 
-def _stored_names(stored: pa.Schema, file: File, request: Request) -> list[str | None]:
+def _stored_names(stored: pa.Schema, file: ParquetFile, request: Request) -> list[str | None]:
     """Each field's column in this file; None for a partition column, or one added since."""
     key = str if request.case_sensitive else str.lower
     names = {key(name): name for name in stored.names}
     if len(names) < len(stored):
-        raise Doubt("a file has two columns of one name")
+        raise DirectReadUnsupported("a file has two columns of one name")
     return [None if name in file.partition else names.get(key(name)) for name in request.sources]
 
 
-def read(file: File, pieces: Sequence[Piece], request: Request) -> Iterator[pa.RecordBatch]:
+def read(
+    file: ParquetFile, pieces: Sequence[RowGroupSlice], request: Request
+) -> Iterator[pa.RecordBatch]:
     """The rows of `pieces`, in order. Fails if the file is not the one that was planned for."""
     _check_unchanged(file)
     with _open(file.path) as parquet:
@@ -141,7 +143,7 @@ def _open(path: str) -> pq.ParquetFile:
     )
 
 
-def _check_unchanged(file: File) -> None:
+def _check_unchanged(file: ParquetFile) -> None:
     try:
         now = os.stat(file.path)
         unchanged = (now.st_size, now.st_mtime_ns) == (file.size, file.modified_ns)
@@ -155,17 +157,19 @@ def _check_unchanged(file: File) -> None:
 
 
 def _read_piece(
-    parquet: pq.ParquetFile, piece: Piece, columns: list[str]
+    parquet: pq.ParquetFile, piece: RowGroupSlice, columns: list[str]
 ) -> Iterator[pa.RecordBatch]:
-    most = _MOST_OPEN_BYTES // _BYTES_PER_OPEN_COLUMN
+    most = _MAX_OPEN_BYTES // _BYTES_PER_OPEN_COLUMN
     group_bytes = parquet.metadata.row_group(piece.group).num_rows * piece.row_bytes
-    if len(columns) <= most or 3 * group_bytes <= _MOST_OPEN_BYTES:
+    if len(columns) <= most or 3 * group_bytes <= _MAX_OPEN_BYTES:
         return _stream(parquet, piece, columns)
     slices = [columns[i : i + most] for i in range(0, len(columns), most)]
     return _side_by_side([_stream(parquet, piece, some) for some in slices])
 
 
-def _stream(parquet: pq.ParquetFile, piece: Piece, columns: list[str]) -> Iterator[pa.RecordBatch]:
+def _stream(
+    parquet: pq.ParquetFile, piece: RowGroupSlice, columns: list[str]
+) -> Iterator[pa.RecordBatch]:
     # pyarrow cannot seek within a row group, so earlier rows are decoded and dropped.
     rows, end = batch_rows(piece.row_bytes), 0
     for batch in parquet.iter_batches(rows, [piece.group], columns, use_threads=False):
@@ -198,7 +202,7 @@ def _side_by_side(streams: Sequence[Iterator[pa.RecordBatch]]) -> Iterator[pa.Re
 
 
 def _conform(
-    batch: pa.RecordBatch, names: Sequence[str | None], file: File, request: Request
+    batch: pa.RecordBatch, names: Sequence[str | None], file: ParquetFile, request: Request
 ) -> pa.RecordBatch:
     if batch.schema.equals(request.schema) and names == request.schema.names:
         return batch.replace_schema_metadata()

@@ -13,7 +13,7 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from nmfspark.spark.runtime.session import is_connect
-from nmfspark.spark.scan.parquet_files import Doubt, File
+from nmfspark.spark.scan.parquet_files import DirectReadUnsupported, ParquetFile
 
 _PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
 _DELTA = "org.apache.spark.sql.delta.DeltaParquetFileFormat"
@@ -57,25 +57,25 @@ _FILE_STATUS = re.compile(r"\{path=(.*?); isDirectory=false; length=(\d+);", re.
 
 def plain_scan(
     df: DataFrame, positions: Sequence[int], for_later: bool
-) -> tuple[list[str], list[File]]:
+) -> tuple[list[str], list[ParquetFile]]:
     """The table's names for the columns of `df` at `positions`, and the files that it holds now."""
     spark = df.sparkSession
     _check_session(spark)
     if df.isStreaming:
-        raise Doubt("the input is a stream")
+        raise DirectReadUnsupported("the input is a stream")
     # A new DataFrame is planned afresh, as by count(): Delta pins its newest snapshot, caches are
     # matched, and any rule that a platform adds for access control runs.
     query = df.alias("scan")._jdf.queryExecution()
     table = _only_table(query.analyzed())
     _check_format(table.relation(), spark)
     if for_later and not _has_fixed_files(table):
-        raise Doubt("the table may change before it is read")
+        raise DirectReadUnsupported("the table may change before it is read")
     top = query.sparkPlan()
     scan = top.child() if _kind(top) == "ProjectExec" else top
     if _kind(scan) == "InMemoryTableScanExec":
-        raise Doubt("the input is cached")
+        raise DirectReadUnsupported("the input is cached")
     if _kind(scan) != "FileSourceScanExec" or scan.partitionFilters().nonEmpty():
-        raise Doubt("Spark plans more than a scan")
+        raise DirectReadUnsupported("Spark plans more than a scan")
     outputs = _strings(top.output() if top is scan else top.projectList())
     sources = _sources(outputs, df.columns, positions, _strings(table.output()))
     return sources, _files(scan, set(sources))
@@ -83,16 +83,16 @@ def plain_scan(
 
 def _check_session(spark: SparkSession) -> None:
     if is_connect(spark):
-        raise Doubt("the session uses Spark Connect")
+        raise DirectReadUnsupported("the session uses Spark Connect")
     if "DATABRICKS_RUNTIME_VERSION" in os.environ:
-        raise Doubt("Databricks controls access to the files")
+        raise DirectReadUnsupported("Databricks controls access to the files")
     for key, value in _DOUBTFUL_SETTINGS.items():
         if str(spark.conf.get(key)).lower() == value:
-            raise Doubt(f"{key} is {value}")
+            raise DirectReadUnsupported(f"{key} is {value}")
     # A file with encrypted columns can have a plain footer, so look for the means to decrypt one.
     hadoop = spark.sparkContext._jsc.hadoopConfiguration()
     if spark.conf.get(_DECRYPTION, None) or hadoop.get(_DECRYPTION):
-        raise Doubt("the session can decrypt Parquet files")
+        raise DirectReadUnsupported("the session can decrypt Parquet files")
 
 
 def _only_table(plan: Any) -> Any:
@@ -101,31 +101,31 @@ def _only_table(plan: Any) -> Any:
     if kind == "LogicalRelation":
         return plan
     if plan.children().isEmpty():
-        raise Doubt("the input is not Parquet or Delta files")
-    raise Doubt(f"the plan has {_STEP_NAMES.get(kind, f'a step of type {kind}')}")
+        raise DirectReadUnsupported("the input is not Parquet or Delta files")
+    raise DirectReadUnsupported(f"the plan has {_STEP_NAMES.get(kind, f'a step of type {kind}')}")
 
 
 def _check_format(relation: Any, spark: SparkSession) -> None:
     if _kind(relation) != "HadoopFsRelation":
-        raise Doubt("the input is not a snapshot of Parquet or Delta files")
+        raise DirectReadUnsupported("the input is not a snapshot of Parquet or Delta files")
     file_format = relation.fileFormat()
     name = file_format.getClass().getName()
     if name == _DELTA:
         _check_delta(file_format)
     elif name != _PARQUET:
-        raise Doubt("the input is not Parquet or Delta files")
+        raise DirectReadUnsupported("the input is not Parquet or Delta files")
     elif not str(spark.sparkContext.master).startswith("local"):
         # Delta needs shared storage, but plain files may have been copied to each host.
-        raise Doubt("the executors may not share the driver's files")
+        raise DirectReadUnsupported("the executors may not share the driver's files")
     if not all(root.startswith("file:") for root in _strings(relation.location().rootPaths())):
-        raise Doubt("the files are not on a local file system")
+        raise DirectReadUnsupported("the files are not on a local file system")
     if options := {key.lower() for key in _strings(relation.options().keys())} - _HARMLESS_OPTIONS:
-        raise Doubt(f"the reader has the option {min(options)}")
+        raise DirectReadUnsupported(f"the reader has the option {min(options)}")
     schema = relation.dataSchema().json()
     if "EXISTS_DEFAULT" in schema:
-        raise Doubt("a column has a default value")
+        raise DirectReadUnsupported("a column has a default value")
     if "parquet.field.id" in schema:
-        raise Doubt("columns are matched by field id")
+        raise DirectReadUnsupported("columns are matched by field id")
 
 
 def _has_fixed_files(table: Any) -> bool:
@@ -138,10 +138,10 @@ def _has_fixed_files(table: Any) -> bool:
 
 def _check_delta(file_format: Any) -> None:
     if file_format.columnMappingMode().name() != "none":
-        raise Doubt("the table uses column mapping")
+        raise DirectReadUnsupported("the table uses column mapping")
     features = set(_strings(file_format.protocol().readerFeatureNames()))
     if features := features - _HARMLESS_DELTA_FEATURES:
-        raise Doubt(f"the table uses the Delta feature {min(features)}")
+        raise DirectReadUnsupported(f"the table uses the Delta feature {min(features)}")
 
 
 def _sources(
@@ -150,7 +150,7 @@ def _sources(
     """Trace each output, printed as `a#1` or `a#1 AS b#2`, to a column of the table by its id."""
     by_id = {match[2]: match[1] for match in map(_ATTRIBUTE.fullmatch, stored) if match}
     if len(outputs) != len(names):
-        raise Doubt("the plan's columns could not be traced")
+        raise DirectReadUnsupported("the plan's columns could not be traced")
     sources = []
     for i in positions:
         head = outputs[i].rpartition("#")[0]
@@ -159,46 +159,46 @@ def _sources(
             head.removesuffix(alias) if head.endswith(alias) else outputs[i]
         )
         if not match or match[2] not in by_id or by_id[match[2]].lower() != match[1].lower():
-            raise Doubt(f"column {names[i]!r} is computed")
+            raise DirectReadUnsupported(f"column {names[i]!r} is computed")
         sources.append(by_id[match[2]])
     return sources
 
 
-def _files(scan: Any, sources: set[str]) -> list[File]:
+def _files(scan: Any, sources: set[str]) -> list[ParquetFile]:
     relation, no_filters = scan.relation(), scan.partitionFilters()
     if _kind(relation.location()) not in _LISTINGS:
-        raise Doubt("the files are listed in an unknown way")
+        raise DirectReadUnsupported("the files are listed in an unknown way")
     # Not inputFiles(), which ignores options such as pathGlobFilter.
     folders = relation.location().listFiles(no_filters, no_filters).toIndexedSeq()
     listings = _strings(folders)
     if len(listings) != folders.size():
-        raise Doubt("the files are listed in an unknown way")
+        raise DirectReadUnsupported("the files are listed in an unknown way")
     keys = [
         (field.name(), i, field.dataType())
         for i, field in enumerate(relation.partitionSchema().fields())
         if field.name() in sources
     ]
     files = []
-    for number, listing in enumerate(listings):
+    for number, quoted_list in enumerate(listings):
         row: Any = folders.apply(number).values() if keys else None
         partition = {name: _value(row.get(i, kind)) for name, i, kind in keys}
-        found = _FILE_STATUS.findall(listing)
-        if len(found) != listing.count("FileStatusWithMetadata("):
-            raise Doubt("the files are listed in an unknown way")
+        found = _FILE_STATUS.findall(quoted_list)
+        if len(found) != quoted_list.count("FileStatusWithMetadata("):
+            raise DirectReadUnsupported("the files are listed in an unknown way")
         files += [_file(location, int(size), partition) for location, size in found]
     if not files:
-        raise Doubt("the table has no files")
+        raise DirectReadUnsupported("the table has no files")
     return sorted(files, key=lambda file: file.path)
 
 
-def _file(location: str, size: int, partition: dict[str, Any]) -> File:
+def _file(location: str, size: int, partition: dict[str, Any]) -> ParquetFile:
     # Hadoop prints a path decoded, so a % here is a % on disk.
     if not re.match("file:/[^/]", location):
-        raise Doubt("the files are not on a local file system")
+        raise DirectReadUnsupported("the files are not on a local file system")
     path = location.removeprefix("file:")
     if not os.path.isfile(path) or (now := os.stat(path)).st_size != size:
-        raise Doubt("a file has changed since Spark listed it")
-    return File(path, size, now.st_mtime_ns, partition)
+        raise DirectReadUnsupported("a file has changed since Spark listed it")
+    return ParquetFile(path, size, now.st_mtime_ns, partition)
 
 
 def _value(internal: Any) -> Any:

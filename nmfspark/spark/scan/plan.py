@@ -9,13 +9,13 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructField, StructType
 
-from nmfspark.errors import InputError, unknown
+from nmfspark.errors import InputError, unknown_name
 from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema
-from nmfspark.spark.runtime.settings import overridden
+from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.spark.runtime.worker import freeze_imports
 from nmfspark.spark.scan.direct import plan_direct
 from nmfspark.spark.scan.ordinary import numbered, ordinary_settings, plan_ordinary
-from nmfspark.spark.scan.parquet_files import Doubt
+from nmfspark.spark.scan.parquet_files import DirectReadUnsupported
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Scan:
 
     def tuned(self) -> AbstractContextManager[object]:
         """The settings under which to run an action on the result of `map`."""
-        return overridden(self._source.sparkSession, self._settings)
+        return temporary_conf(self._source.sparkSession, self._settings)
 
 
 def plan_scan(df: DataFrame, columns: Sequence[str]) -> Scan:
@@ -51,7 +51,7 @@ def plan_scan(df: DataFrame, columns: Sequence[str]) -> Scan:
     schema = arrow_schema([fields[i] for i in positions], _timezone(df))
     try:
         return Scan(schema, True, "a plain scan of files", *plan_direct(df, positions, schema), {})
-    except Doubt as doubt:
+    except DirectReadUnsupported as doubt:
         source, reader = plan_ordinary(df, positions, schema)
         settings = ordinary_settings(schema, df.sparkSession.version)
         return Scan(schema, False, str(doubt), source, reader, settings)
@@ -65,7 +65,7 @@ def _positions(names: Sequence[str], columns: Sequence[str]) -> list[int]:
     counts = Counter(names)
     for name in columns:
         if not counts[name]:
-            raise unknown("column", name, names)
+            raise unknown_name("column", name, names)
         if counts[name] > 1:
             raise InputError(f"{counts[name]} columns are named {name!r}. Rename all but one.")
     position = {name: i for i, name in enumerate(names)}
@@ -82,7 +82,7 @@ def map_rows(
     reader: Callable[[Batches], Batches] = iter
     try:
         source, reader = plan_direct(df, range(len(names)), schema, for_later=True)
-    except Doubt:
+    except DirectReadUnsupported:
         source = numbered(df)
     out = StructType(
         [StructField(f"c{i}", f.dataType, f.nullable, f.metadata) for i, f in enumerate(fields)]

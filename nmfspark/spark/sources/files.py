@@ -8,8 +8,8 @@ from urllib.parse import unquote
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
-from nmfspark.errors import InputError, listing
-from nmfspark.spark.locations import Location, no_glob, redact
+from nmfspark.errors import InputError, quoted_list
+from nmfspark.locations import Location, no_glob, redact
 from nmfspark.spark.sources.csv.options import FORMATS
 
 _FORMAT_OF_SUFFIX = {
@@ -24,7 +24,7 @@ _CONVERT_FIRST = {
     **dict.fromkeys(["zip", "xz", "7z", "tar", "tgz"], "Unpack it, or compress it with gzip."),
 }
 _PARTITION_FOLDERS = re.compile(r"(/[^/=]+=[^/]*)*/[^/]*$")
-_MOST_FOLDERS_PROBED = 20
+_MAX_FOLDERS_PROBED = 20
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,8 @@ def format_of(files: list[File], location: Location) -> str:
     examples = {_FORMAT_OF_SUFFIX.get(file.suffix): file for file in files}
     if len(examples) > 1:
         raise InputError(
-            f"{location} holds files of several kinds: {listing(f.name for f in examples.values())}"
+            f"{location} holds files of several kinds: "
+            f"{quoted_list(f.name for f in examples.values())}"
             ". Choose with a glob, such as '*.csv' in that folder, or give --format."
         )
     ((name, file),) = examples.items()
@@ -99,7 +100,7 @@ def refuse_parts_of_delta(spark: SparkSession, files: list[File], location: Loca
     if unquote(files[0].uri).endswith(location.text):
         return  # one file, asked for by name
     folders = sorted({_PARTITION_FOLDERS.sub("", unquote(file.uri), count=1) for file in files})
-    for folder in folders[:_MOST_FOLDERS_PROBED]:
+    for folder in folders[:_MAX_FOLDERS_PROBED]:
         if is_delta(spark, folder):
             raise InputError(
                 f"{location} has files of the Delta table {redact(folder)}, which may hold deleted "

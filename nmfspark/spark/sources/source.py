@@ -10,13 +10,13 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType
 
-from nmfspark.errors import InputError, unknown
-from nmfspark.spark.locations import Location, quote, redact
+from nmfspark.errors import InputError, unknown_name
+from nmfspark.locations import Location, quote, redact
 from nmfspark.spark.runtime.session import require_delta
 from nmfspark.spark.sources import files
+from nmfspark.spark.sources.csv.inference import stray_word
 from nmfspark.spark.sources.csv.options import CsvOptions
 from nmfspark.spark.sources.csv.read import read_csv
-from nmfspark.spark.sources.csv.survey import stray_word
 
 _NOT_FOUND = re.compile("TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|REQUIRES_SINGLE_PART_NAMESPACE")
 _REMEDIES = {
@@ -99,7 +99,7 @@ def _no_table(spark: SparkSession, where: Location) -> InputError:
         tables = [row["tableName"] for row in spark.sql(f"SHOW TABLES{within}").collect()]
     except AnalysisException:
         tables = []
-    advice = unknown("table", name, tables) if tables else "Check the name."
+    advice = unknown_name("table", name, tables) if tables else "Check the name."
     return InputError(f"There is no table, view or file {str(where)!r}. {advice}")
 
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nmfspark.errors import InputError, listing
-from nmfspark.limits import MOST_COLUMNS
+from nmfspark.errors import InputError, quoted_list
+from nmfspark.limits import MAX_COLUMNS
 from nmfspark.spark.sources.csv.cells import BLANKS, Kind, kinds_of, trimmed
 from nmfspark.spark.sources.csv.options import CsvOptions
-from nmfspark.spark.sources.csv.records import Dialect, Piece
+from nmfspark.spark.sources.csv.records import Dialect, LineRange
 
 SAMPLE_LINES = 100
 _SNIFFED_CHARACTERS = 200_000  # DuckDB's time grows with the cells it is shown
@@ -23,7 +23,7 @@ _INDEX_NAME = "index_id"
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     dialect: Dialect
     header_row: int  # from 1; 0 if there is none
     names: tuple[str, ...]
@@ -50,9 +50,9 @@ class _Sample:
                 line = skip + reader.line_num + 1
         widths = Counter(map(len, rows))
         width = max(widths, key=lambda width: (widths[width], width), default=0)
-        if width > MOST_COLUMNS:
+        if width > MAX_COLUMNS:
             raise InputError(
-                f"The file has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Save it as "
+                f"The file has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Save it as "
                 "Parquet with the features in one array column, or in long form."
             )
         cells = [cell for row in rows for cell in (row + [""] * width)[:width]]
@@ -71,7 +71,7 @@ class _Sample:
         return ~np.isin(self.kinds, [*BLANKS, Kind.WORD])
 
 
-def find_layout(text: list[str], options: CsvOptions, piece: Piece) -> Layout:
+def find_layout(text: list[str], options: CsvOptions, piece: LineRange) -> CsvLayout:
     skip = max((options.header_row or 0) - 1, 0)
     if not "".join(text).strip():
         raise InputError(f"{piece.name} is empty. Check the export that wrote it.")
@@ -83,28 +83,28 @@ def find_layout(text: list[str], options: CsvOptions, piece: Piece) -> Layout:
         raise InputError(f"{piece.name} has no readable rows. Check the export that wrote it.")
     header_row = _find_header(sample, piece) if options.header_row is None else options.header_row
     if header_row == 0:
-        return Layout(dialect, 0, tuple(f"c{i + 1}" for i in range(sample.width)))
+        return CsvLayout(dialect, 0, tuple(f"c{i + 1}" for i in range(sample.width)))
     header = sample.rows[0 if options.header_row else sample.lines.index(header_row)]
     below = sample.kinds[np.array(sample.lines) > header_row]
     if (below[:, len(header) :] == Kind.EMPTY).all() and not any(header[sample.width :]):
         header = (header + [""] * sample.width)[: sample.width]  # a separator ends only some rows
     names = column_names(header, piece)
     made_up = frozenset(name for name, given in zip(names, header) if not given)
-    return Layout(dialect, header_row, names, made_up)
+    return CsvLayout(dialect, header_row, names, made_up)
 
 
-def column_names(header: list[str], piece: Piece) -> tuple[str, ...]:
+def column_names(header: list[str], piece: LineRange) -> tuple[str, ...]:
     names = [name.strip() or (f"c{i + 1}" if i else _INDEX_NAME) for i, name in enumerate(header)]
     counts = Counter(name.lower() for name in names)  # Spark ignores case
     if repeated := dict.fromkeys(name for name in names if counts[name.lower()] > 1):
         raise InputError(
-            f"The header of {piece.name} repeats {listing(repeated)}. Rename those columns, or "
+            f"The header of {piece.name} repeats {quoted_list(repeated)}. Rename those columns, or "
             "give --header-row if another line is the header."
         )
     return tuple(names)
 
 
-def _find_dialect(text: list[str], separator: str | None, piece: Piece) -> Dialect:
+def _find_dialect(text: list[str], separator: str | None, piece: LineRange) -> Dialect:
     dialect = _sniff(text, separator, piece)
     rivals = [
         replace(dialect, separator=mark)
@@ -123,7 +123,7 @@ def _find_dialect(text: list[str], separator: str | None, piece: Piece) -> Diale
     return max([dialect, *rivals], key=even_and_numeric) if rivals else dialect
 
 
-def _sniff(text: list[str], separator: str | None, piece: Piece) -> Dialect:
+def _sniff(text: list[str], separator: str | None, piece: LineRange) -> Dialect:
     import duckdb  # slow to import, and executors never need it
 
     count = max(5, int(np.searchsorted(np.cumsum(list(map(len, text))), _SNIFFED_CHARACTERS)))
@@ -147,7 +147,7 @@ def _sniff(text: list[str], separator: str | None, piece: Piece) -> Dialect:
     return Dialect(found[0], "'" if single else '"', "\\" if found[2] == "\\" else None)
 
 
-def _find_header(sample: _Sample, piece: Piece) -> int:
+def _find_header(sample: _Sample, piece: LineRange) -> int:
     """The line above the numbers that names the most columns, or 0 if there is none."""
     words, values = sample.words, sample.values
     body = slice(len(words) // 2, None)
@@ -167,7 +167,8 @@ def _find_header(sample: _Sample, piece: Piece) -> int:
         return sample.lines[first]
     raise InputError(
         f"Cannot tell whether {piece.place(sample.lines[first])} holds column names or data: "
-        f"{listing(sample.rows[first], 5)}. Give --header-row {sample.lines[first]} for names, or "
+        f"{quoted_list(sample.rows[first], 5)}. Give --header-row {sample.lines[first]} for "
+        "names, or "
         "--header-row 0 for data."
     )
 

@@ -3,7 +3,7 @@
 import codecs
 from dataclasses import dataclass
 
-from nmfspark.errors import InputError, unknown
+from nmfspark.errors import InputError, unknown_name
 
 FORMATS = ("delta", "parquet", "orc", "json", "csv", "tsv")
 _FORMAT_ALIASES = {"jsonl": "json", "ndjson": "json"}
@@ -34,10 +34,10 @@ class CsvOptions:
         if self.format is not None:
             name = _FORMAT_ALIASES.get(self.format.lower(), self.format.lower())
             if name not in FORMATS:
-                raise unknown("--format", self.format, FORMATS)
+                raise unknown_name("--format", self.format, FORMATS)
             object.__setattr__(self, "format", name)
         try:
             "".encode(self.encoding)
         except LookupError:
-            raise unknown("--encoding", self.encoding, ["utf-8", "utf-16", "cp1252"]) from None
+            raise unknown_name("--encoding", self.encoding, ["utf-8", "utf-16", "cp1252"]) from None
         object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)

@@ -17,12 +17,12 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from nmfspark.errors import InputError
-from nmfspark.spark.locations import quote
+from nmfspark.locations import quote
 from nmfspark.spark.sources.csv.cells import values_of
-from nmfspark.spark.sources.csv.layout import SAMPLE_LINES, Layout, find_layout
+from nmfspark.spark.sources.csv.inference import Survey, table_schema
+from nmfspark.spark.sources.csv.layout import SAMPLE_LINES, CsvLayout, find_layout
 from nmfspark.spark.sources.csv.options import CsvOptions
-from nmfspark.spark.sources.csv.records import Piece, QuoteError, decoded
-from nmfspark.spark.sources.csv.survey import Survey, table_schema
+from nmfspark.spark.sources.csv.records import LineRange, QuoteError, decoded
 from nmfspark.spark.sources.csv.tasks import Batches, Parser
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def read_csv(
         lines = _whole_files(lines)
         survey = _survey(lines, parser, kept)
     if not survey.counts.any():
-        raise InputError(f"{Piece(files[0]).name} has a header but no rows.")
+        raise InputError(f"{LineRange(files[0]).name} has a header but no rows.")
 
     schema, decimal = table_schema(survey, parser.layout, options.decimal)
     _log_layout(parser.layout, decimal)
@@ -65,7 +65,7 @@ def read_csv(
     return frame
 
 
-def _log_layout(layout: Layout, decimal: str) -> None:
+def _log_layout(layout: CsvLayout, decimal: str) -> None:
     header = f"header on line {layout.header_row}"
     log.info(
         "Text file: separator %r, decimal mark %r, %s",
@@ -105,7 +105,7 @@ def _parser(lines: DataFrame, files: list[str], options: CsvOptions, encoding: s
     heads = lines.where(F.col(_START) == 0)
     largest = heads.where(F.col(_FILE) == files[0]).select(_LINE)
     sample = [row[0] for row in largest.take(SAMPLE_LINES + (options.header_row or 0))]
-    piece = Piece(files[0])
+    piece = LineRange(files[0])
     parser = Parser(find_layout(list(decoded(sample, encoding, piece)), options, piece), encoding)
     if len(files) == 1 or parser.layout.header_row == 0:
         return parser

@@ -35,7 +35,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Piece:
+class LineRange:
     """The part of a file that one task reads, from byte `start`."""
 
     file: str
@@ -50,7 +50,7 @@ class Piece:
         return f"line {line}{past} of {self.name}"
 
 
-def decoded(lines: Iterable[bytes], encoding: str, piece: Piece) -> Iterator[str]:
+def decoded(lines: Iterable[bytes], encoding: str, piece: LineRange) -> Iterator[str]:
     for number, line in enumerate(lines, 1):
         try:
             yield line.decode(encoding).lstrip("\ufeff").rstrip("\r") + "\n"
@@ -62,7 +62,7 @@ def decoded(lines: Iterable[bytes], encoding: str, piece: Piece) -> Iterator[str
 
 
 def records(
-    lines: Iterable[str], dialect: Dialect, piece: Piece, skip: int = 0
+    lines: Iterable[str], dialect: Dialect, piece: LineRange, skip: int = 0
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row after `skip` lines, blank ones too, with the number of its first line."""
     reader = dialect.reader(islice(lines, skip, None))
@@ -79,7 +79,7 @@ def records(
 
 
 def chunks(
-    rows: Iterable[tuple[int, list[str]]], width: int, piece: Piece
+    rows: Iterable[tuple[int, list[str]]], width: int, piece: LineRange
 ) -> Iterator[tuple[list[int], list[str]]]:
     """Rows that are not blank, some at a time: their line numbers, and their cells end to end."""
     lines: list[int] = []

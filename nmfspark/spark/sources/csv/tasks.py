@@ -13,19 +13,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nmfspark.errors import InputError, listing
+from nmfspark.errors import InputError, quoted_list
 from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.spark.sources.csv.cells import trimmed, values_of
-from nmfspark.spark.sources.csv.layout import Layout, column_names
-from nmfspark.spark.sources.csv.records import Piece, chunks, decoded, records
-from nmfspark.spark.sources.csv.survey import Survey
+from nmfspark.spark.sources.csv.inference import Survey
+from nmfspark.spark.sources.csv.layout import CsvLayout, column_names
+from nmfspark.spark.sources.csv.records import LineRange, chunks, decoded, records
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Parser:
-    layout: Layout
+    layout: CsvLayout
     encoding: str
     # By file, where each of the layout's columns is, for files that order them differently.
     orders: dict[str, tuple[int, ...]] = field(default_factory=dict)
@@ -73,7 +73,9 @@ class Parser:
                     columns |= {name: values.slice(i * rows, rows) for i, name in enumerate(names)}
                 yield pa.RecordBatch.from_arrays([columns[n] for n in schema.names], schema.names)
 
-    def _pieces(self, batches: Batches) -> Iterator[tuple[Piece, Iterator[str], pa.RecordBatch]]:
+    def _pieces(
+        self, batches: Batches
+    ) -> Iterator[tuple[LineRange, Iterator[str], pa.RecordBatch]]:
         """Each piece of a file, with its lines and one row of its partition columns."""
         for piece, group in groupby(_runs(batches), key=lambda run: run[0]):
             runs = (batch for _, batch in group)
@@ -82,7 +84,9 @@ class Parser:
             partition = first.select(range(3, first.num_columns)).slice(0, 1)
             yield piece, decoded(lines, self.encoding, piece), partition
 
-    def _cells(self, lines: Iterator[str], piece: Piece) -> Iterator[tuple[list[int], pa.Array]]:
+    def _cells(
+        self, lines: Iterator[str], piece: LineRange
+    ) -> Iterator[tuple[list[int], pa.Array]]:
         """Chunks of data rows: their line numbers, and their cells in the layout's order."""
         has_header = piece.start == 0 and self.layout.header_row > 0
         skip = self.layout.header_row - 1 if has_header else 0
@@ -97,7 +101,7 @@ class Parser:
                 cells = cells.take(np.add.outer(np.arange(len(numbers)) * width, order).ravel())
             yield numbers, cells
 
-    def _order(self, header: list[str], piece: Piece) -> tuple[int, ...]:
+    def _order(self, header: list[str], piece: LineRange) -> tuple[int, ...]:
         wanted = self.layout.names
         while header and not header[-1].strip():
             header = header[:-1]
@@ -107,7 +111,9 @@ class Parser:
         lacks = [name for name in wanted if name.lower() not in position]
         adds = [name for name in names[: len(header)] if name.lower() not in known]
         if lacks or adds:
-            faults = [f"{verb} {listing(n)}" for verb, n in (("lacks", lacks), ("adds", adds)) if n]
+            faults = [
+                f"{verb} {quoted_list(n)}" for verb, n in (("lacks", lacks), ("adds", adds)) if n
+            ]
             raise InputError(
                 f"The files have different columns: the header of {piece.name} "
                 f"{' and '.join(faults)}. Give them the same columns, or choose some with a glob."
@@ -115,7 +121,7 @@ class Parser:
         return tuple(position[name.lower()] for name in wanted)
 
 
-def _runs(batches: Batches) -> Iterator[tuple[Piece, pa.RecordBatch]]:
+def _runs(batches: Batches) -> Iterator[tuple[LineRange, pa.RecordBatch]]:
     """The batches, cut wherever the piece changes."""
     for batch in batches:
         if batch.num_rows == 0:
@@ -124,4 +130,4 @@ def _runs(batches: Batches) -> Iterator[tuple[Piece, pa.RecordBatch]]:
         changes = pc.or_(pc.not_equal(files[1:], files[:-1]), pc.not_equal(starts[1:], starts[:-1]))
         cuts = [0, *(np.flatnonzero(changes.to_numpy(zero_copy_only=False)) + 1), batch.num_rows]
         for begin, end in pairwise(cuts):
-            yield Piece(files[begin].as_py(), starts[begin].as_py()), batch[begin:end]
+            yield LineRange(files[begin].as_py(), starts[begin].as_py()), batch[begin:end]

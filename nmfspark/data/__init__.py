@@ -1,0 +1,1 @@
+"""From columns to numbers: the feature layout, statistics, packing, scaling and folding."""

@@ -1,0 +1,220 @@
+"""The kinds of column that can hold features, each read from Arrow and written back to it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from nmfspark.blocks.matrix import Array
+from nmfspark.data.moments import Raw
+
+Kind: TypeAlias = Literal["number", "array", "vector", "category", "entries"]
+QualityCounts: TypeAlias = Counter[tuple[str, str]]  # (what, column or feature) → how many
+
+# A null category masks every indicator of its column. Past this many, that would make sparse
+# rows dense, so the null is read as "none of the values", which is close to their means.
+MAX_MASKED_VALUES = 256
+_VECTOR_FIELDS = ["type", "size", "indices", "values"]  # Spark ML's vector; type 0 is sparse
+
+
+@dataclass(frozen=True)
+class FeatureColumn:
+    """One source column, and the `width` features that it becomes."""
+
+    column: str
+    kind: Kind = "number"
+    width: int = 1
+    names: tuple[str, ...] = ()  # category values, map keys, or a vector's own element names
+
+    @property
+    def features(self) -> list[str]:
+        if self.kind == "number":
+            return [self.column]
+        if self.kind == "category":
+            return [f"{self.column}={value}" for value in self.names]
+        return list(self.names) or [f"{self.column}[{index}]" for index in range(self.width)]
+
+    @cached_property
+    def _vocabulary(self) -> pa.Array:
+        return pa.array(self.names, pa.string())
+
+    @cached_property
+    def _shortest_vocabulary(self) -> pa.Array:
+        return _shortest(self._vocabulary)
+
+    def codes(self, values: pa.Array) -> Array:
+        """Each value's place in the vocabulary, or -1."""
+        texts = as_text(values)
+        found = pc.index_in(texts, value_set=self._vocabulary)
+        if found.null_count > texts.null_count and _has_many_spellings(values.type):
+            found = pc.coalesce(found, pc.index_in(_shortest(texts), self._shortest_vocabulary))
+        return np.asarray(found.fill_null(-1))
+
+    def read(self, column: pa.Array, quality_counts: QualityCounts) -> Raw:
+        """rows × width, for every kind but numbers, which are read side by side."""
+        if self.kind == "category":
+            return self._read_category(column, quality_counts)
+        if self.kind == "entries":
+            return self._read_entries(column, quality_counts)
+        return self._read_sequence(column, quality_counts)
+
+    def _read_category(self, column: pa.Array, quality_counts: QualityCounts) -> Raw:
+        codes = self.codes(column)
+        known = codes >= 0
+        quality_counts["unseen", self.column] += int((~known).sum()) - as_text(column).null_count
+        indicators = _csr(np.ones(known.sum()), codes[known], known, self.width)
+        if self.width > MAX_MASKED_VALUES:
+            return indicators
+        return _with_missing_rows(indicators, ~known)
+
+    def _read_entries(self, column: pa.Array, quality_counts: QualityCounts) -> Raw:
+        keys, values, lengths = map_entries(column)
+        codes = self.codes(keys)
+        known = codes >= 0
+        quality_counts["unseen", self.column] += int((~known).sum())
+        rows = np.repeat(np.arange(len(column)), lengths)[known]
+        shape = (len(column), self.width)
+        return sparse.csr_array((as_floats(values)[known], (rows, codes[known])), shape=shape)
+
+    def _read_sequence(self, column: pa.Array, quality_counts: QualityCounts) -> Raw:
+        sizes = sequence_sizes(column)
+        usable = sizes == self.width
+        quality_counts["ragged", self.column] += int((~usable & (sizes >= 0)).sum())
+        kept = column if usable.all() else column.filter(pa.array(usable))
+        if is_vector(column.type):
+            raw = _read_vectors(kept, self.width)
+        else:
+            raw = as_floats(kept.flatten()).reshape(-1, self.width)
+        if usable.all():
+            return raw
+        if isinstance(raw, np.ndarray):
+            padded = np.full((len(column), self.width), np.nan)
+            padded[usable] = raw
+            return padded
+        lengths = np.zeros(len(column), np.int64)
+        lengths[usable] = np.diff(raw.indptr)
+        return _with_missing_rows(_csr(raw.data, raw.indices, lengths, self.width), ~usable)
+
+    def write(self, values: Array) -> pa.Array:
+        """The column for rebuilt `values` (rows × width). NaN becomes null."""
+        if self.kind == "number":
+            return pa.array(values[:, 0], from_pandas=True)
+        if self.kind == "category":
+            return self._vocabulary.take(values.argmax(axis=1))
+        if self.kind == "entries":
+            entries = sparse.csr_array(np.nan_to_num(values))
+            keys = self._vocabulary.take(entries.indices)
+            return pa.MapArray.from_arrays(entries.indptr.astype(np.int32), keys, entries.data)
+        return as_vectors(values) if self.kind == "vector" else as_lists(values)
+
+
+def is_vector(arrow_type: pa.DataType) -> bool:
+    return pa.types.is_struct(arrow_type) and [f.name for f in arrow_type] == _VECTOR_FIELDS
+
+
+def as_floats(column: pa.Array) -> Array:
+    """Any numeric, decimal or boolean column as float64, with NaN for null."""
+    floats = column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
+    return np.asarray(floats.to_numpy(zero_copy_only=False))
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """Categories compare as text, so that 7, 7.0 and "7" agree between tables."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_floating(column.type):
+        numbers = as_floats(column)
+        whole = (np.abs(numbers) < 2**63) & (numbers == np.rint(numbers))
+        integers = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole)
+        others = pc.if_else(whole | np.isnan(numbers), None, column)
+        return pc.coalesce(integers.cast(pa.string()), others.cast(pa.string()))
+    if pa.types.is_timestamp(column.type):  # in UTC, whatever the session's time zone
+        texts = _shortest(column.cast(pa.timestamp(column.type.unit)).cast(pa.string()))
+        return pc.replace_substring(texts, " 00:00:00", "")
+    if isinstance(column.type, pa.BaseExtensionType) or "binary" in str(column.type):  # or a UUID
+        return pa.array([_as_string(value) for value in column.to_pylist()], pa.string())
+    return column.cast(pa.string())
+
+
+def _as_string(value: object) -> str | None:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return None if value is None else str(value)
+
+
+def _has_many_spellings(arrow_type: pa.DataType) -> bool:
+    """Text is itself, but a number stands for 1.5 and 1.50, and a boolean for true and True."""
+    return bool(pa.types.is_primitive(arrow_type) or pa.types.is_decimal(arrow_type))
+
+
+def _shortest(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(pc.ascii_lower(texts), r"(?:(\.\d*[1-9])|\.)0*$", r"\1")
+
+
+def as_lists(values: Array) -> pa.Array:
+    offsets = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
+    return pa.ListArray.from_arrays(offsets, pa.array(values.ravel()))
+
+
+def as_vectors(values: Array) -> pa.Array:
+    """Dense Spark ML vectors, in the struct that carries them through Arrow."""
+    rows = len(values)
+    fields = [
+        pa.array(np.ones(rows, np.int8)),
+        pa.nulls(rows, pa.int32()),
+        pa.nulls(rows, pa.list_(pa.int32())),
+        as_lists(values.astype(np.float64)),
+    ]
+    return pa.StructArray.from_arrays(fields, _VECTOR_FIELDS)
+
+
+def map_entries(column: pa.Array) -> tuple[pa.Array, pa.Array, Array]:
+    """A map column's keys and values, end to end, and how many each row has."""
+    entry = pa.struct([column.type.key_field, column.type.item_field])
+    lists = column.cast(pa.list_(entry))
+    keys, values = lists.flatten().flatten()
+    return keys, values, np.asarray(lists.value_lengths().fill_null(0))
+
+
+def sequence_sizes(column: pa.Array) -> Array:
+    """The length of each array or vector, or -1 where it is null."""
+    if not is_vector(column.type):
+        return np.asarray(column.value_lengths().fill_null(-1))
+    kind, size, _, values = column.flatten()
+    return np.asarray(pc.if_else(pc.equal(kind, 0), size, values.value_lengths()).fill_null(-1))
+
+
+def _read_vectors(column: pa.Array, width: int) -> Raw:
+    kind, _, indices, values = column.flatten()
+    is_sparse = np.asarray(kind) == 0
+    data = as_floats(values.flatten())
+    if not is_sparse.any():
+        return data.reshape(-1, width)
+    lengths = np.asarray(values.value_lengths())
+    if is_sparse.all():
+        return _csr(data, np.asarray(indices.flatten()), lengths, width)
+    positions = np.empty(len(data), np.int32)
+    listed = np.repeat(is_sparse, lengths)
+    positions[listed] = np.asarray(indices.filter(pa.array(is_sparse)).flatten())
+    positions[~listed] = np.tile(np.arange(width), (~is_sparse).sum())
+    return _csr(data, positions, lengths, width)
+
+
+def _csr(data: Array, indices: Array, lengths: Array, width: int) -> sparse.csr_array:
+    indptr = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+    return sparse.csr_array((data, indices, indptr), shape=(len(lengths), width))
+
+
+def _with_missing_rows(matrix: sparse.csr_array, absent: Array) -> sparse.csr_array:
+    if not absent.any():
+        return matrix
+    width, count = matrix.shape[1], int(absent.sum())
+    indices = np.tile(np.arange(width, dtype=np.int32), count)
+    return matrix + _csr(np.full(len(indices), np.nan), indices, absent * width, width)

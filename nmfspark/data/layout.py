@@ -1,0 +1,156 @@
+"""Which columns become which features, and the conversion of Arrow batches to numbers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from nmfspark.blocks.matrix import Array, dense, with_data
+from nmfspark.data.columns import MAX_MASKED_VALUES, FeatureColumn, QualityCounts, as_floats
+from nmfspark.data.moments import Raw
+from nmfspark.errors import InputError, quoted_list
+
+CHECKSUM_MODULUS = 2**62  # two such numbers add up within an int64
+_MAX_CELLS = 3 << 20  # 24 MB of float64
+_SPARSE_BELOW = 0.1  # share of stored cells; above it dense products are quicker
+
+
+@dataclass(frozen=True, eq=False)
+class RawBlock:
+    """Rows in the user's units, in float64."""
+
+    values: Raw
+    complete: bool
+    labels: Array | None = None
+    quality_counts: QualityCounts = field(default_factory=Counter)
+
+    def checksum(self) -> int:
+        """A sum over cells, so that it is the same however rows are ordered and divided."""
+        odd = 2 * np.arange(self.values.shape[1], dtype=np.uint64) + 1
+        if isinstance(self.values, np.ndarray):
+            total = _leading_bits(self.values).sum(axis=0) @ odd
+        else:
+            total = _leading_bits(self.values.data) @ odd[self.values.indices]
+        return int(total) % CHECKSUM_MODULUS
+
+
+@dataclass(frozen=True)
+class FeatureLayout:
+    inputs: tuple[FeatureColumn, ...]
+    label: FeatureColumn | None = None  # the classes, when the method is supervised
+
+    @cached_property
+    def features(self) -> list[str]:
+        return [feature for source in self.inputs for feature in source.features]
+
+    @property
+    def width(self) -> int:
+        return sum(source.width for source in self.inputs)
+
+    @property
+    def columns(self) -> list[str]:
+        return [source.column for source in self.inputs]
+
+    def spans(self) -> Iterator[tuple[FeatureColumn, slice]]:
+        """Each input with the place of its features."""
+        start = 0
+        for source in self.inputs:
+            yield source, slice(start, start + source.width)
+            start += source.width
+
+    def cells_per_row(self, batch: pa.RecordBatch) -> int:
+        """About how many cells `read` stores for a row of `batch`."""
+        masked = (s for s in self.inputs if s.kind == "category" and s.width <= MAX_MASKED_VALUES)
+        cells = len(self.inputs) + sum(source.width - 1 for source in masked)
+        if len(self.inputs) == self.width:
+            return cells
+        unpacked = batch.nbytes // 8
+        if widths := [s.width for s in self.inputs if s.kind in ("array", "vector")]:
+            nulls = sum(c.null_count for c in batch.columns if pa.types.is_nested(c.type))
+            unpacked += min(nulls, batch.num_rows) * sum(widths)  # a null is that many NaN
+        return int(cells + unpacked // max(batch.num_rows, 1))
+
+    def bounded_slices(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        """Parts of `batch`, none empty, that stay small when read: numbers widen to float64."""
+        parts = -(-batch.num_rows * self.cells_per_row(batch) // _MAX_CELLS)
+        step = max(-(-batch.num_rows // max(parts, 1)), 1)
+        return (batch.slice(start, step) for start in range(0, batch.num_rows, step))
+
+    def read(self, batch: pa.RecordBatch) -> RawBlock:
+        """Take the features from `batch` by name."""
+        quality_counts: QualityCounts = Counter()
+        parts: list[Raw] = []
+        for is_number, run in groupby(self.inputs, lambda source: source.kind == "number"):
+            if is_number:
+                parts.append(np.stack([as_floats(batch.column(s.column)) for s in run]).T)
+            else:
+                parts += [
+                    source.read(batch.column(source.column), quality_counts) for source in run
+                ]
+        return self.checked(_side_by_side(parts), quality_counts)
+
+    def checked(self, raw: Raw, quality_counts: QualityCounts) -> RawBlock:
+        """Count infinities and blank them, so that a scan can finish and report them all."""
+        if isinstance(raw, sparse.csr_array) and raw.nnz > _SPARSE_BELOW * np.prod(raw.shape):
+            raw = raw.toarray()
+        cells = raw if isinstance(raw, np.ndarray) else raw.data
+        if _all_finite(cells):
+            return RawBlock(raw, True, quality_counts=+quality_counts)
+        infinite = np.isinf(cells)
+        if infinite.any():
+            cells = np.where(infinite, np.nan, cells)
+            if isinstance(raw, np.ndarray):
+                raw, columns = cells, np.nonzero(infinite)[1]
+            else:
+                raw, columns = with_data(raw, cells), raw.indices[infinite]
+            quality_counts.update(("infinite", self.features[column]) for column in columns)
+        return RawBlock(raw, False, quality_counts=+quality_counts)
+
+    def write(self, values: Array) -> list[pa.Array]:
+        """One column per input, from rebuilt rows."""
+        return [source.write(values[:, span]) for source, span in self.spans()]
+
+    def raise_if_invalid(self, quality_counts: QualityCounts) -> None:
+        """Raise for the oddities that no model can take."""
+        infinite = {
+            name: count for (what, name), count in quality_counts.items() if what == "infinite"
+        }
+        if infinite:
+            raise InputError(
+                f"Infinity in {quoted_list(infinite)}: {sum(infinite.values()):,} cell(s). Replace "
+                "them with null, which is left out of the fit, or filter those rows out."
+            )
+        for source in self.inputs:
+            if count := quality_counts["ragged", source.column]:
+                raise InputError(
+                    f"Column {source.column!r} has {count:,} row(s) whose length is not "
+                    f"{source.width}. Pad the arrays with null to one length, or filter them out."
+                )
+
+
+def _all_finite(cells: Array) -> bool:
+    """A finite sum of squares settles it in one quick pass. One that overflows proves nothing."""
+    flat = cells.ravel(order="K")
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(flat @ flat) or np.isfinite(flat).all())
+
+
+def _leading_bits(cells: Array) -> Array:
+    """Each float64's first 62 bits, so that its sign survives the modulus."""
+    return np.asarray(cells.view(np.uint64) >> np.uint64(2))
+
+
+def _side_by_side(parts: list[Raw]) -> Raw:
+    if len(parts) == 1:
+        return parts[0]
+    stored = sum(part.size for part in parts)  # a sparse matrix's size is its stored cells
+    if stored > _SPARSE_BELOW * parts[0].shape[0] * sum(part.shape[1] for part in parts):
+        return np.concatenate([dense(part).T for part in parts]).T
+    return sparse.csr_array(sparse.hstack([sparse.csr_array(part) for part in parts], format="csr"))

@@ -1,0 +1,84 @@
+"""Rows as they rest between passes: unscaled, and compact without losing the signal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from nmfspark.blocks.matrix import Array, Arrays, csr_from_arrays, csr_to_arrays
+from nmfspark.data.layout import RawBlock
+from nmfspark.data.moments import Moments, Raw
+
+_FAR_FROM_ZERO = 32  # deviations; beyond this, float32 would spend its digits on the mean
+_SAFE_EXPONENT = 60  # magnitudes within 2**±60 need no unit to fit float32
+_SLAB_CELLS = 1 << 17
+
+
+@dataclass(frozen=True, eq=False)
+class PackedBlock:
+    """Dense rows are `centre + unit × values`, in float32. Sparse rows stay as they came.
+
+    Ordinary columns get centre 0 and unit 1, so what they hold does not depend on which rows
+    share their block, and neither does the model.
+    """
+
+    values: Raw
+    centre: Array | None = None
+    unit: Array | None = None
+    complete: bool = True
+    labels: Array | None = None
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    def unpacked(self) -> Raw:
+        if self.centre is None:
+            return self.values
+        return np.asarray(self.values * self.unit + self.centre)
+
+    def to_arrays(self) -> Arrays:
+        named = {"centre": self.centre, "unit": self.unit, "labels": self.labels}
+        arrays = {name: array for name, array in named.items() if array is not None}
+        arrays["header"] = np.array([self.values.shape[1], self.complete], np.int64)
+        if isinstance(self.values, np.ndarray):
+            return arrays | {"values": self.values.ravel(order="F")}
+        return arrays | csr_to_arrays("values", self.values)
+
+    @staticmethod
+    def from_arrays(arrays: Arrays) -> PackedBlock:
+        width, complete = arrays["header"]
+        if "centre" in arrays:
+            values = arrays["values"].reshape((-1, width), order="F")
+        else:
+            values = csr_from_arrays("values", arrays, width)
+        labels = arrays.get("labels")
+        return PackedBlock(values, arrays.get("centre"), arrays.get("unit"), bool(complete), labels)
+
+
+def pack(rows: RawBlock) -> tuple[PackedBlock, Moments]:
+    raw = rows.values
+    if isinstance(raw, sparse.csr_array):
+        moments = Moments.of(raw)
+        return PackedBlock(raw, complete=rows.complete, labels=rows.labels), moments
+    moments = _dense_moments(raw)
+    spread = np.sqrt(moments.variance)
+    centre = np.where(np.abs(moments.mean) > _FAR_FROM_ZERO * spread, moments.mean, 0.0)
+    _, exponent = np.frexp(spread)
+    unit = np.ldexp(1.0, np.where(np.abs(exponent) > _SAFE_EXPONENT, exponent, 0))
+    values = np.empty(raw.shape, np.float32, order="F")  # a feature's values lie together
+    unusual = np.flatnonzero((centre != 0) | (unit != 1))
+    with np.errstate(over="ignore"):  # only the unusual columns can overflow, and they are redone
+        values[...] = raw
+    values[:, unusual] = (raw[:, unusual] - centre[unusual]) / unit[unusual]
+    return PackedBlock(values, centre, unit, rows.complete, rows.labels), moments
+
+
+def _dense_moments(raw: Array) -> Moments:
+    """Column-major rows go a few columns at a time, so that temporaries stay in cache."""
+    if not raw.flags.f_contiguous:
+        return Moments.of(raw)
+    step = max(1, _SLAB_CELLS // len(raw))
+    slabs = [Moments.of(raw[:, start : start + step]) for start in range(0, raw.shape[1], step)]
+    return Moments(*map(np.concatenate, zip(*(vars(slab).values() for slab in slabs), strict=True)))

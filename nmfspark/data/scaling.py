@@ -1,0 +1,184 @@
+"""From the user's units to the table that methods fit, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from nmfspark.blocks.block import Block, tile_rows
+from nmfspark.blocks.matrix import Array, Arrays, SparseRows, with_data
+from nmfspark.data.layout import FeatureLayout, RawBlock
+from nmfspark.data.moments import Moments, Raw
+from nmfspark.data.packing import PackedBlock
+from nmfspark.errors import InputError, quoted_list
+
+SCALES = ("standard", "robust", "none")
+_ROUNDING = 4 * np.finfo(np.float64).eps  # a relative spread below this is no signal
+_LARGEST_FILL = 32  # a scaled zero further out would cancel the stored float32 values
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """z = (g(x) - shift) / spread, where g(x) is asinh(x / knee), or x if there is no knee."""
+
+    mean: Array  # of g(x); it stands in for missing cells
+    shift: Array
+    spread: Array  # 0 makes z = 0, for a column that centring leaves empty
+    constant: Array
+    observed: Array  # cells seen in training
+    knee: Array | None = None
+
+    @cached_property
+    def gain(self) -> Array:
+        return np.divide(1, self.spread, out=np.zeros(len(self.spread)), where=self.spread > 0)
+
+    @cached_property
+    def scaled_mean(self) -> Array:
+        return np.asarray((self.mean - self.shift) * self.gain)
+
+    def apply(self, rows: RawBlock, dtype: type = np.float64) -> Block:
+        raw = compress(rows.values, self.knee)
+        if isinstance(raw, sparse.csr_array):
+            return self._sparse_block(raw, rows, dtype)
+        scaled = raw - self.shift
+        scaled *= self.gain
+        return self._dense_block(scaled.astype(dtype, copy=False), rows.complete, rows.labels)
+
+    def exact_tiles(self, rows: RawBlock) -> Iterator[Block]:
+        """Scale rows for scoring, in float64, a cache-sized tile at a time."""
+        count, width = rows.values.shape
+        step = tile_rows(width) if isinstance(rows.values, np.ndarray) else count
+        for start in range(0, count, step):
+            yield self.apply(RawBlock(rows.values[start : start + step, :], rows.complete))
+
+    def tiles(self, packed: PackedBlock) -> Iterator[Block]:
+        """Scale a packed block for training, a cache-sized tile at a time."""
+        if packed.centre is None or packed.unit is None:
+            yield self.apply(RawBlock(packed.values, packed.complete, packed.labels), np.float32)
+            return
+        largest = np.finfo(np.float32).max
+        gain = np.minimum(packed.unit * self.gain, largest).astype(np.float32)
+        offset = ((packed.centre - self.shift) * self.gain).astype(np.float32)
+        step = tile_rows(len(gain))
+        for start in range(0, len(packed), step):
+            values = packed.values[start : start + step]
+            labels = None if packed.labels is None else packed.labels[start : start + step]
+            if self.knee is None:
+                scaled = values * gain
+                scaled += offset
+                yield self._dense_block(scaled, packed.complete, labels)
+            else:
+                raw = values * packed.unit + packed.centre
+                yield self.apply(RawBlock(raw, packed.complete, labels), np.float32)
+
+    def invert(self, scaled: Array) -> Array:
+        """Rows in the user's units. A column that training never observed comes back as NaN."""
+        values = np.where(self.constant, self.mean, scaled * self.spread + self.shift)
+        if self.knee is not None:
+            values = np.sinh(values) * self.knee
+        values[:, self.observed == 0] = np.nan
+        return values
+
+    def _dense_block(self, scaled: Array, complete: bool, labels: Array | None) -> Block:
+        if complete:
+            return Block(scaled, labels=labels)
+        missing = np.isnan(scaled)
+        # fmax and fmin drop NaN, several times quicker than writing through a random mask.
+        scaled = np.fmax(scaled, 0) + np.fmin(scaled, 0)
+        if self.scaled_mean.any():
+            scaled += missing * self.scaled_mean.astype(scaled.dtype)
+        return Block(scaled, missing, labels=labels)
+
+    def _sparse_block(self, raw: sparse.csr_array, rows: RawBlock, dtype: type) -> Block:
+        zero = -self.shift * self.gain
+        far = np.abs(zero) > _LARGEST_FILL  # such columns have almost no zeros, so store them all
+        fill = np.where(far, 0, zero)
+        data = raw.data
+        missing = None
+        if not rows.complete:
+            absent = np.isnan(data)
+            data = np.where(absent, self.mean[raw.indices], data)
+            missing = with_data(raw, absent).copy()
+            missing.eliminate_zeros()
+        if far.any():
+            stored = _with_far_columns(with_data(raw, data), far, self.shift, self.gain)
+        else:
+            stored = with_data(raw, data * self.gain[raw.indices])
+        values = SparseRows(with_data(stored, stored.data.astype(dtype)), fill.astype(dtype))
+        return Block(values, missing, labels=rows.labels)
+
+    def to_arrays(self) -> Arrays:
+        names = ("mean", "shift", "spread", "constant", "observed", "knee")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+def _with_far_columns(
+    raw: sparse.csr_array, far: Array, shift: Array, gain: Array
+) -> sparse.csr_array:
+    columns = np.flatnonzero(far)
+    scaled = sparse.csr_array((raw[:, columns].toarray() - shift[columns]) * gain[columns])
+    placed = sparse.csr_array((scaled.data, columns[scaled.indices], scaled.indptr), raw.shape)
+    return with_data(raw, raw.data * np.where(far, 0, gain)[raw.indices]) + placed
+
+
+def compress(raw: Raw, knee: Array | None) -> Raw:
+    """asinh(x / knee): linear for small values, logarithmic for large ones, and 0 at 0."""
+    if knee is None:
+        return raw
+    if isinstance(raw, np.ndarray):
+        return np.asarray(np.arcsinh(raw / knee))
+    return with_data(raw, np.arcsinh(raw.data / knee[raw.indices]))
+
+
+def log_magnitudes(raw: Raw) -> Arrays:
+    """Sums for the knee, which is the geometric mean of a column's non-zero magnitudes."""
+    cells = np.abs(raw if isinstance(raw, np.ndarray) else raw.data)
+    counted = cells > 0
+    logs = np.log(np.where(counted, cells, 1))
+    if isinstance(raw, np.ndarray):
+        return {"logs": logs.sum(axis=0), "count": counted.sum(axis=0)}
+    width = raw.shape[1]
+    return {
+        "logs": np.bincount(raw.indices, logs, width),
+        "count": np.bincount(raw.indices, counted, width),
+    }
+
+
+def standard_scaling(moments: Moments, layout: FeatureLayout, knee: Array | None = None) -> Scaling:
+    """Z-scores. A categorical column's indicators share one spread, and so a variance of 1."""
+    constant = _constant(moments, layout)
+    variance = np.where(constant, 0, moments.variance)
+    for source, span in layout.spans():
+        if source.kind == "category":
+            variance[span] = variance[span].sum()
+    return Scaling(moments.mean, moments.mean, np.sqrt(variance), constant, moments.count, knee)
+
+
+def unit_scaling(moments: Moments, layout: FeatureLayout, centred: bool) -> tuple[Scaling, float]:
+    """One divisor for the whole table, the numeric cells' RMS, and that divisor.
+
+    A categorical column weighs as much as the average numeric one.
+    """
+    constant = _constant(moments, layout)
+    energy = moments.variance + (0 if centred else moments.mean**2)
+    numeric = np.ones(layout.width, bool)
+    spread = np.ones(layout.width)
+    for source, span in layout.spans():
+        if source.kind == "category":
+            numeric[span] = False
+            spread[span] = np.sqrt(energy[span].sum()) or 1
+    unit = float(np.sqrt(energy[numeric].mean())) if energy[numeric].any() else 1.0
+    spread[numeric] = unit
+    shift = moments.mean if centred else np.zeros(layout.width)
+    return Scaling(moments.mean, shift, spread, constant, moments.count), unit
+
+
+def _constant(moments: Moments, layout: FeatureLayout) -> Array:
+    if len(huge := np.flatnonzero(~np.isfinite(moments.variance))):
+        names = quoted_list(layout.features[index] for index in huge)
+        raise InputError(f"The values of {names} are too large to square. Rescale them.")
+    return np.asarray(np.sqrt(moments.variance) <= _ROUNDING * np.abs(moments.mean))

@@ -1,0 +1,83 @@
+"""`k="auto"`: the number of factors that best predicts cells held aside.
+
+Principal axes come from some rows of a sample. In the other rows each cell in turn is held aside
+and predicted from the rest of its row (Bro, Kjeldahl, Smilde and Kiers, 2008). That has a closed
+form, so the whole curve costs one decomposition. It measures the table, whatever the method.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nmfspark.blocks.block import Block
+from nmfspark.blocks.matrix import Array, elementwise
+from nmfspark.blocks.passes import Blocks
+from nmfspark.numerics.neighbours import as_float64
+from nmfspark.numerics.spectrum import spectrum
+
+AUTO = "auto"
+RANK_ERROR = "rank_error"  # the curve's name in the metrics
+_SAMPLE_ROWS = 4096
+_FOLDS = 5
+_ENOUGH_TEST_ROWS = 500
+_FIRST_REACH, _LAST_REACH = 32, 256
+_MAX_CELLS = 1 << 22  # k × features, in each of a few float64 arrays
+_AS_GOOD = 1.005  # an error within this factor of the least is not worth another factor
+_GOOD_ENOUGH_TO_KEEP = 1.02
+_ROUNDING = 1e-4
+
+
+def error_curve(data: Blocks, most: int, seed: int) -> Array:
+    """The relative error on held-aside cells for k = 1, 2, ..., to well past its minimum."""
+    sample = data.sample(max(min(_SAMPLE_ROWS, data.max_sample_rows), _FOLDS), seed).block
+    # Near the full width, exact sums among columns would be all that the curve shows.
+    most = min(most, -(-3 * data.width // 4), max(_MAX_CELLS // data.width, 1), _LAST_REACH)
+    reach = min(_FIRST_REACH, most)
+    while True:
+        curve = _curve(sample, reach, seed)
+        if reach == most or best_k(curve) <= 0.8 * reach:
+            return curve
+        reach = min(2 * reach, most)
+
+
+def best_k(curve: Array, before: int | None = None) -> int:
+    """The smallest k that is as good as any, unless an earlier run's k is nearly so."""
+    least = curve.min()
+    if (
+        before
+        and before <= len(curve)
+        and curve[before - 1] <= _GOOD_ENOUGH_TO_KEEP * least + _ROUNDING
+    ):
+        return before
+    return int(np.argmax(curve <= _AS_GOOD * least + _ROUNDING)) + 1
+
+
+def held_aside_errors(test: Block, axes: Array) -> Array:
+    """(1 + axes) × features: each column's squared error when the first 0, 1, ... axes predict it.
+
+    Left out of a least-squares fit, a cell's residual grows by 1 / (1 - its column's leverage).
+    """
+    values, axes = as_float64(test.values), axes.astype(np.float64)
+    weights = np.ones(len(test)) if test.weights is None else test.weights.astype(np.float64)
+    energy = weights @ elementwise(values, np.square)
+    codes = values @ axes.T
+    weighted = codes.T * weights
+    gram = weighted @ codes
+    # What each axis adds to a column's Σ(x - Σ code · axis)², given the axes before it
+    added = axes * ((np.tril(gram) + np.tril(gram, -1)) @ axes - 2 * (weighted @ values))
+    residuals = np.maximum(energy + np.cumsum(added, axis=0), 1e-9 * energy)
+    free = np.maximum(1 - np.cumsum(np.square(axes), axis=0), 1e-9)
+    return np.vstack([energy, residuals / np.square(free)])
+
+
+def _curve(sample: Block, reach: int, seed: int) -> Array:
+    errors, folds = np.zeros((1 + reach, sample.width)), np.arange(len(sample)) % _FOLDS
+    needed = -(-_ENOUGH_TEST_ROWS * _FOLDS // len(sample))
+    for fold in range(min(needed, _FOLDS, len(sample) - 1)):
+        axes = spectrum(sample[np.flatnonzero(folds != fold)], reach, seed).axes[:reach]
+        found = held_aside_errors(sample[np.flatnonzero(folds == fold)], axes)
+        errors += np.pad(found, ((0, reach - len(axes)), (0, 0)), mode="edge")
+    # A column that the others cannot predict does no worse than with no factors at all.
+    return np.asarray(
+        np.sqrt(np.minimum(errors[1:], errors[0]).sum(axis=1) / (errors[0].sum() or 1))
+    )

@@ -1,0 +1,160 @@
+"""From a scanned table to a model: scale, fold, fit, and put the factors in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nmfspark.blocks.passes import Blocks
+from nmfspark.data.cross_products import MAX_CROSS_PRODUCT_FEATURES
+from nmfspark.data.folding import Folding
+from nmfspark.data.layout import FeatureLayout
+from nmfspark.data.scaling import SCALES
+from nmfspark.data.table import Packer, ScannedTable, cross_product_stats, pack_with_stats
+from nmfspark.errors import InputError, quoted_list
+from nmfspark.limits import MAX_FACTORS, MAX_WEIGHTS
+from nmfspark.model.auto_k import AUTO, RANK_ERROR, best_k, error_curve
+from nmfspark.model.fitted import Model, factor_names
+from nmfspark.model.method import Method, Metric, Training
+from nmfspark.options import option, options_of
+
+_DEFAULT_K = 10
+_MATCHING_ROWS = 2_000
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    """What every interface asks of a fit, whatever it calls these."""
+
+    method: Method = field()
+    k: int | str | None = option(
+        None, f"Number of factors, or auto; if unset, {_DEFAULT_K} or as many as the table allows.",
+        kind=int, low=1, high=MAX_FACTORS, words=(AUTO,),
+    )  # fmt: skip
+    scale: str = option(
+        "standard",
+        "standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.",
+        choices=SCALES,
+    )
+    seed: int = option(0, "The same rows and seed give the same model.", low=0, high=2**53)
+
+    def __post_init__(self) -> None:
+        for name, declared in options_of(self).items():
+            object.__setattr__(self, name, declared.checked(getattr(self, name), name))
+
+    def max_factors(self, layout: FeatureLayout) -> int:
+        return self.method.max_factors(layout.features, layout.label.width if layout.label else 0)
+
+    def factors_for(self, layout: FeatureLayout) -> int:
+        """The k to fit. Call it before the scan, so that what cannot be done is refused early."""
+        width, most = layout.width, self.max_factors(layout)
+        k = self.k if isinstance(self.k, int) else min(_DEFAULT_K, width, most)
+        if k > width:
+            raise InputError(f"k is {k}, but the table has only {width} feature(s). Lower k.")
+        if not 0 < k <= most:
+            raise InputError(
+                f"{self.method.name} gives at most {most} factor(s) for this table, and k is {k}. "
+                "Lower k, or choose another method."
+            )
+        if k * width > MAX_WEIGHTS:
+            raise InputError(
+                f"{width:,} features × k = {k} is past the limit of {MAX_WEIGHTS:,} weights. "
+                "Lower k, or drop the rarest features."
+            )
+        return k
+
+    def packer_for(self, layout: FeatureLayout) -> Packer:
+        """What the scan of a table should keep, if nothing but this fit will use it."""
+        in_one_scan = self.method.needs_only_moments and self.scale != "robust"
+        fits = layout.width <= MAX_CROSS_PRODUCT_FEATURES and self.k != "auto"
+        return cross_product_stats if in_one_scan and fits else pack_with_stats
+
+
+def fit_model(
+    table: ScannedTable,
+    settings: FitSettings,
+    listener: Callable[[Metric], None] | None = None,
+    parent: Model | None = None,
+) -> tuple[Model, Training]:
+    """With a `parent`, an earlier fit with the same settings, start there and keep its factors."""
+    method, layout = settings.method, table.layout
+    training = Training(
+        settings.factors_for(layout), settings.seed, layout.features, None, listener
+    )
+    table.check()
+    scaled, scaling, unit = table.scaled(settings.scale, method.centres)
+    if settings.k == AUTO:
+        _choose_k(scaled, settings.max_factors(layout), training, parent)
+        parent = parent if parent and parent.k == training.k else None
+    data, folding = scaled, None
+    if method.folds:
+        signed = table.stats.moments.negative | (settings.scale != "none")
+        folding = Folding(layout.width, np.flatnonzero(signed))
+        data = data.map(folding, len(folding.sources))
+        training.folding = folding
+    if parent and _same_columns(parent, layout, folding):
+        training.start = parent.arrays
+    arrays = method.fit(data, training)
+    output = method.output_map(arrays, data, training)
+    if not all(np.isfinite(array).all() for array in (*arrays.values(), output.scale)):
+        raise InputError(
+            f"{method.name} diverged on this table. Try its default options, or scale='robust'."
+        )
+    model = Model(
+        method, settings.seed, settings.scale, layout, scaling, unit, folding, arrays, output
+    )
+    if parent:
+        from nmfspark.model.refit import matched_to  # scipy.optimize is slow to import
+
+        sample = scaled.sample(min(_MATCHING_ROWS, scaled.max_sample_rows), settings.seed)
+        model, similarities = matched_to(parent, model, sample.block)
+        for name, similarity in zip(factor_names(model.k), similarities):
+            training.record("parent_similarity", similarity, stage=name)
+    _report_data_quality(model, table, training)
+    return model, training
+
+
+def _choose_k(scaled: Blocks, most: int, training: Training, parent: Model | None) -> None:
+    curve = error_curve(scaled, most, training.seed)
+    training.k = k = best_k(curve, parent.k if parent else None)
+    for tried, error in enumerate(curve, 1):
+        training.record(RANK_ERROR, error, "rank", tried, "holdout")
+    training.notes.append(
+        f"Chose k = {k}, of 1 to {len(curve)}: it predicts cells held aside with a relative error "
+        f"of {curve[k - 1]:.3f}."
+    )
+    if parent and parent.k != k:
+        training.notes.append(f"The last run had k = {parent.k}, so its factors were not kept.")
+
+
+def _same_columns(parent: Model, layout: FeatureLayout, folding: Folding | None) -> bool:
+    if parent.folding and folding and not np.array_equal(parent.folding.signed, folding.signed):
+        return False
+    return parent.layout == layout
+
+
+def _report_data_quality(model: Model, table: ScannedTable, training: Training) -> None:
+    features, scaling = np.array(model.layout.features, object), model.scaling
+    empty = scaling.observed == 0
+    constant = scaling.constant & ~empty
+    dead = np.array(factor_names(model.k))[model.output.dead]
+    absent = table.stats.rows - scaling.observed
+    missing = sum(  # a null category is one cell, however many indicators it masks
+        int(absent[span].max() if source.kind == "category" else absent[span].sum())
+        for source, span in model.layout.spans()
+    )
+    training.record("missing_cells", missing)
+    training.record("constant_features", constant.sum())
+    training.record("dead_factors", len(dead))
+    if missing:
+        training.notes.append(f"Missing cells: {missing:,}. No row was dropped.")
+    if empty.any():
+        training.notes.append(f"Null in every row: {quoted_list(features[empty])}.")
+    if constant.any():
+        training.notes.append(
+            f"Constant, and restored by the inverse: {quoted_list(features[constant])}."
+        )
+    if len(dead):
+        training.notes.append(f"Dead, 0 in every row: {quoted_list(dead)}. A lower k fits as well.")

@@ -1,0 +1,139 @@
+"""What a method is: it fits blocks to named arrays, and encodes and decodes with them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from nmfspark.blocks.block import Block
+from nmfspark.blocks.matrix import Array, Arrays
+from nmfspark.blocks.passes import Blocks
+from nmfspark.blocks.sampling import Sample
+from nmfspark.data.folding import Folding
+from nmfspark.errors import InputError
+from nmfspark.model.output_map import OutputMap
+from nmfspark.options import option, options_of
+
+
+class Metric(NamedTuple):
+    name: str
+    value: float
+    stage: str | None = None
+    epoch: int | None = None
+    split: str | None = None
+
+
+@dataclass
+class Training:
+    """One fit: what it is asked for, and what it reports."""
+
+    k: int
+    seed: int
+    features: Sequence[str]  # names of the unfolded columns
+    start: Arrays | None = None  # a parent run's arrays, which a method may start from
+    listener: Callable[[Metric], None] | None = None
+    metrics: list[Metric] = field(default_factory=list)
+    stop_reason: str = "solved directly"
+    notes: list[str] = field(default_factory=list)  # sentences for the summary
+    folding: Folding | None = None  # how the blocks were folded, if the method folds
+
+    def record(
+        self,
+        name: str,
+        value: float,
+        stage: str | None = None,
+        epoch: int | None = None,
+        split: str | None = None,
+    ) -> None:
+        """Keep a figure. A `loss` with an epoch and split `"all"` is shown as progress."""
+        self.metrics.append(Metric(name, float(value), stage, epoch, split))
+        if self.listener:
+            self.listener(self.metrics[-1])
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """Subclasses are frozen dataclasses whose fields are the method's options."""
+
+    name: ClassVar[str]
+    folds: ClassVar[bool] = False  # needs non-negative input
+    centres: ClassVar[bool] = False  # ignores the means, so it gets centred blocks at any scale
+    supervised: ClassVar[bool] = False  # needs `Block.labels`
+    uses_labels: ClassVar[bool] = False  # reads them if there are any, without needing them
+    needs_only_moments: ClassVar[bool] = False  # makes no pass if given `Blocks.second_moments`
+    invertible: ClassVar[bool] = True
+    keeps_units: ClassVar[bool] = True  # codes grow with the data, so `scale="none"` restores units
+
+    sample_size: int | None = option(
+        None, "Rows that the driver fits on before any pass; sized to the table if unset.",
+        kind=int, low=2,
+    )  # fmt: skip
+
+    def __post_init__(self) -> None:
+        for name, declared in options_of(self).items():
+            checked = declared.checked(getattr(self, name), f"{self.name} option {name}")
+            object.__setattr__(self, name, checked)
+
+    def max_factors(self, features: Sequence[str], classes: int) -> int:
+        """The largest k. Called before any pass, so it may also refuse the features outright."""
+        return len(features)
+
+    @property
+    def epoch_limit(self) -> int | None:
+        """The length of a progress bar, if the method has one."""
+        return getattr(self, "max_epochs", None)
+
+    def require_inverse(self) -> None:
+        if not self.invertible:
+            raise InputError(
+                f"{self.name} has no inverse, so it gives neither rebuilt rows nor errors. "
+                "Choose a method that has one, such as n2mfn2."
+            )
+
+    def label_to_read(self, label: str | None, setting: str) -> str | None:
+        """The user's label column if this method learns from it. `setting` is how they name one."""
+        if self.supervised and label is None:
+            raise InputError(f"{self.name} learns from classes. Name their column with {setting}.")
+        return label if self.supervised or self.uses_labels else None
+
+    @abstractmethod
+    def fit(self, data: Blocks, training: Training) -> Arrays:
+        """Everything that `encode` and `decode` need, as finite numeric arrays."""
+
+    @abstractmethod
+    def encode(self, arrays: Arrays, block: Block) -> Array:
+        """rows × k. A row's code must not depend on the other rows of its block."""
+
+    def encoding_matrix(self, arrays: Arrays) -> Array | None:
+        """n × k, if a complete row's codes are its product with this, clipped at 0 if folded."""
+        return None
+
+    def decode(self, arrays: Arrays, codes: Array) -> Array:
+        """rows × n, folded if the method folds. By default, codes × components."""
+        return np.asarray(codes @ self.components(arrays))
+
+    def components(self, arrays: Arrays) -> Array | None:
+        """k × n: what each factor stands for, or None if the method has no such matrix."""
+        return arrays.get("W")
+
+    @property
+    def decodes_linearly(self) -> bool:
+        """Whether `decode` is codes × a matrix plus a constant row."""
+        return True
+
+    def feature_axes(self, arrays: Arrays) -> dict[str, int]:
+        """The axis of each array that runs over the block's columns, to store them by name."""
+        return {"V": 0, "W": 1}
+
+    def output_map(self, arrays: Arrays, data: Blocks, training: Training) -> OutputMap:
+        """The canonical order, sign and scale of the factors."""
+        return OutputMap.identity(training.k)
+
+    def draw(self, data: Blocks, training: Training, rows: int, by_energy: bool = True) -> Sample:
+        """The user's `sample_size` rows, or else `rows` if the driver can afford them."""
+        size = self.sample_size or min(rows, max(data.max_sample_rows, 4 * training.k))
+        return data.sample(size, training.seed, by_energy)

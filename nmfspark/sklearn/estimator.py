@@ -1,0 +1,217 @@
+"""Any method as a scikit-learn transformer, with no JVM."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import field, make_dataclass
+from functools import cache
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from nmfspark.blocks.matrix import Array
+from nmfspark.blocks.partitions import map_in_threads
+from nmfspark.data.inference import check_types, locate
+from nmfspark.data.layout import RawBlock
+from nmfspark.data.table import ScannedTable
+from nmfspark.errors import InputError
+from nmfspark.methods.registry import METHODS, method_class
+from nmfspark.model.fitted import Model, factor_names
+from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.model.method import Method
+from nmfspark.options import options_of
+from nmfspark.sklearn import inputs
+
+_SHARED_PARAMETERS = {
+    "n_components": (None, options_of(FitSettings)["k"].help),
+    "scale": ("standard", options_of(FitSettings)["scale"].help),
+    "categorical": (None, "Names of a DataFrame's columns to one-hot encode."),
+    "random_state": (0, options_of(FitSettings)["seed"].help),
+}
+
+
+def _is_invertible(estimator: Estimator) -> bool:
+    return estimator.method.invertible
+
+
+class Estimator(TransformerMixin, BaseEstimator):
+    """Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds."""
+
+    method: ClassVar[type[Method]]
+    n_components: int | str | None
+    scale: str
+    categorical: Sequence[str] | None
+    random_state: Any
+
+    def fit(self, X: Any, y: Any = None) -> Estimator:
+        options = {name: getattr(self, name) for name in options_of(self.method)}
+        settings = FitSettings(self.method(**options), self.n_components, self.scale, self._seed())
+        data = inputs.as_batch(X) if isinstance(X, pd.DataFrame) else inputs.as_matrix(X)
+        layout, labels = inputs.layout_of(data, self.categorical), None
+        if self.method.supervised or (self.method.uses_labels and y is not None):
+            if y is None:
+                name = type(self).__name__
+                raise InputError(f"{name} requires y to be passed, but the target y is None.")
+            check_consistent_length(X, y := column_or_1d(y, warn=True))
+            layout, labels = inputs.with_label(layout, y)
+        settings.factors_for(layout)
+
+        packer = settings.packer_for(layout)
+
+        def packed(rows: slice) -> Any:
+            return packer(inputs.read(data, layout, rows, labels))
+
+        table = ScannedTable.in_memory(layout, map_in_threads(packed, inputs.chunks(data, layout)))
+        model, training = fit_model(table, settings)
+        self._adopt(model, named=_has_names(X))
+        self.history_ = pd.DataFrame(training.metrics)
+        self.stop_reason_ = training.stop_reason
+        self.notes_ = training.notes
+        self.n_iter_ = max(1, sum(m.name == "loss" and m.split == "all" for m in training.metrics))
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """rows × k. A DataFrame's columns are matched by name."""
+        data = self._as_in_training(X)
+        embedding: Array = np.empty((inputs.count_rows(data), self.model_.k), _float_type(X))
+        return self._filled(embedding, data, lambda rows: self.model_.score(rows)[0])
+
+    @available_if(_is_invertible)
+    def inverse_transform(self, X: Any) -> Any:
+        """Rows in the original units, missing cells imputed: a DataFrame if any is a category."""
+        check_is_fitted(self)
+        embedding, layout = check_array(X, dtype=np.float64), self.model_.layout
+        if embedding.shape[1] != self.model_.k:
+            raise InputError(
+                f"X has {embedding.shape[1]} columns; the model has k={self.model_.k}."
+            )
+        values = self.model_.invert(embedding)
+        if all(source.kind != "category" for source in layout.inputs):
+            return values
+        return pa.table(layout.write(values), layout.columns).to_pandas()
+
+    @available_if(_is_invertible)
+    def row_errors(self, X: Any) -> Array:
+        """Each row's root mean square error on the scaled table, over its observed cells."""
+        data = self._as_in_training(X)
+        errors = np.empty(inputs.count_rows(data))
+        return self._filled(errors, data, lambda rows: self.model_.score(rows, True)[1])
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        check_is_fitted(self)
+        return np.array(factor_names(self.model_.k), object)
+
+    @property
+    def components_(self) -> Array:
+        return self.model_.components
+
+    @property
+    def loadings_(self) -> pd.DataFrame:
+        return self.model_.loadings
+
+    @staticmethod
+    def of(model: Model) -> Estimator:
+        """The fitted estimator for a model from any interface."""
+        categorical = [source.column for source in model.layout.inputs if source.kind == "category"]
+        estimator = estimator_class(model.method.name)()
+        estimator.set_params(
+            n_components=model.k,
+            scale=model.scale,
+            categorical=categorical or None,
+            random_state=model.seed,
+            **vars(model.method),
+        )
+        estimator._adopt(model, named=True)
+        return estimator
+
+    def _adopt(self, model: Model, named: bool) -> None:
+        self.model_ = model
+        self.n_components_ = model.k
+        self.n_features_in_ = len(model.layout.inputs)
+        self.__dict__.pop("feature_names_in_", None)
+        if named:
+            self.feature_names_in_ = np.array(model.layout.columns, object)
+
+    def _seed(self) -> Any:
+        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+            return check_random_state(self.random_state).randint(2**31)
+        return self.random_state
+
+    def _filled(self, result: Array, data: Any, function: Callable[[RawBlock], Any]) -> Array:
+        layout = self.model_.layout
+
+        def fill(rows: slice) -> None:
+            result[rows] = function(inputs.read(data, layout, rows))
+
+        map_in_threads(fill, inputs.chunks(data, layout))
+        return result
+
+    def _as_in_training(self, X: Any) -> Any:
+        check_is_fitted(self)
+        layout = self.model_.layout
+        if isinstance(X, pd.DataFrame) and (
+            (_has_names(X) and hasattr(self, "feature_names_in_"))
+            or set(layout.columns) <= set(map(str, X.columns))  # such as whole-number labels
+            or {source.kind for source in layout.inputs} != {"number"}
+        ):
+            names = list(map(str, X.columns))
+            found = X.set_axis(names, axis=1)[locate(layout, names)]
+            data = inputs.as_batch(found.set_axis(layout.columns, axis=1))
+            check_types(layout, data.schema)
+        else:
+            data = inputs.as_matrix(X)
+            if data.shape[1] != layout.width:
+                raise InputError(
+                    f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
+                    f"{layout.width} features as input."
+                )
+        return data
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.required = self.method.supervised
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _more_tags(self) -> dict[str, Any]:  # how scikit-learn before 1.6 asks
+        return {"allow_nan": True, "requires_y": self.method.supervised}
+
+
+@cache
+def estimator_class(name: str) -> type[Estimator]:
+    """The estimator whose parameters are the shared ones and the method's options."""
+    method = method_class(name)
+    parameters = _SHARED_PARAMETERS | {
+        option: (declared.default, declared.help) for option, declared in options_of(method).items()
+    }
+    fields = [
+        (parameter, Any, field(default=default, kw_only=parameter != "n_components"))
+        for parameter, (default, _) in parameters.items()
+    ]
+    lines = "\n".join(f"{parameter}\n    {help}" for parameter, (_, help) in parameters.items())
+    doc = f"{method.__doc__}\n\n{Estimator.__doc__}\n\nParameters\n----------\n{lines}"
+    made = make_dataclass(
+        METHODS[name][1],
+        fields,
+        bases=(Estimator,),
+        namespace={"method": method, "__doc__": doc},
+        eq=False,
+        repr=False,
+    )
+    made.__module__ = "nmfspark.methods"  # where pickle and joblib look for it
+    return made
+
+
+def _has_names(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
+
+
+def _float_type(X: Any) -> type:
+    return np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64

@@ -1,0 +1,216 @@
+"""Blocks held on Spark, and passes over them. This is the engine's Spark side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
+
+from nmfspark.blocks.codec import (
+    arrays_from_bytes,
+    arrays_to_bytes,
+    as_cell,
+    table_from_bytes,
+    table_to_bytes,
+)
+from nmfspark.blocks.matrix import Arrays
+from nmfspark.blocks.partitions import Merge, sum_arrays
+from nmfspark.data.layout import CHECKSUM_MODULUS
+from nmfspark.errors import InputError
+from nmfspark.spark.engine.merging import (
+    SUMMARY_SCHEMA,
+    collect_merged,
+    non_empty,
+    summary_row,
+)
+from nmfspark.spark.engine.storage import (
+    ROW_SCHEMA,
+    BlockStorage,
+    DataFrameStorage,
+    Mapper,
+    Staging,
+    open_storage,
+)
+from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.settings import temporary_conf
+from nmfspark.spark.runtime.worker import partition_number, task_thread_limit
+
+_CHECK = "check"  # the name under which [rows, checksum] travels beside a summary
+# A row here is a block of megabytes, where Spark's defaults expect 10,000 small rows.
+BLOCK_SETTINGS = {
+    "spark.sql.execution.arrow.maxRecordsPerBatch": 4,
+    "spark.sql.parquet.columnarReaderBatchSize": 4,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class StoredBlock:
+    """One block as it is held: its arrays, and the ids and labels of its rows."""
+
+    rows: int
+    checksum: int
+    arrays: Arrays
+    key_columns: pa.Table | None = None
+    first_row: int = 0  # its place in the table, once the scan has counted every partition
+
+
+Producer: TypeAlias = Callable[
+    [Batches], Iterator[tuple[StoredBlock, Arrays]]
+]  # with their summaries
+
+
+@contextmanager
+def cache_blocks(
+    spark: SparkSession,
+    mapper: Mapper,
+    produce: Producer,
+    merge: Merge,
+    summary_bytes: int,
+    staging: Staging | None,
+) -> Iterator[CachedBlocks]:
+    """Run `produce` on every partition, once, and hold its pieces until the exit."""
+    checked_merge = _with_check(merge)
+
+    def task(batches: Batches) -> Batches:
+        position, summary = 0, None
+        with task_thread_limit():
+            for stored, part in produce(batches):
+                yield to_row(replace(stored, first_row=position), partition_number())
+                position += stored.rows
+                part = part | {_CHECK: np.array([stored.rows, stored.checksum])}
+                summary = part if summary is None else checked_merge([summary, part])
+        if summary is not None:
+            yield _row(partition_number(), position, 0, 0, None, None, arrays_to_bytes(summary))
+
+    with open_storage(spark, mapper, task, staging) as storage:
+        summary = storage.summary(checked_merge, summary_bytes) if storage.row_counts else {}
+        rows, checksum = summary.pop(_CHECK, np.zeros(2, int)).tolist()
+        yield CachedBlocks(spark, storage, summary, rows, checksum, summary_bytes)
+
+
+@dataclass
+class CachedBlocks:
+    spark: SparkSession
+    storage: BlockStorage
+    summary: Arrays
+    rows: int
+    checksum: int  # of the rows' values, whatever their order
+    summary_bytes: int  # the largest so far, as a guess at the next
+
+    def map(
+        self,
+        function: Callable[[Iterator[StoredBlock]], Batches],
+        schema: StructType | str,
+        key_columns: bool = True,
+    ) -> DataFrame:
+        return self.mapper(key_columns)(lambda rows: function(stored_blocks_of(rows)), schema)
+
+    def mapper(self, key_columns: bool = True) -> Mapper:
+        """Runs tasks over batches of held rows, whose `first_row` counts over the whole table."""
+        counts = self.storage.row_counts
+        starts = dict(zip(counts, accumulate(counts.values(), initial=0)))
+        columns = ROW_SCHEMA.names[: 6 if key_columns else 5]
+
+        def placed(batch: pa.RecordBatch) -> pa.RecordBatch:
+            offsets = [starts.get(partition, 0) for partition in batch.column(0).to_pylist()]
+            arrays = batch.select(columns).columns
+            arrays[1] = pa.array(np.asarray(arrays[1]) + offsets)
+            return pa.record_batch(arrays, columns)
+
+        def run(task: Callable[[Batches], Batches], schema: StructType | str) -> DataFrame:
+            return self.storage.map(lambda batches: task(map(placed, batches)), schema, columns)
+
+        return run
+
+    def run(self, summarise: Callable[[Iterator[Arrays]], Arrays], merge: Merge) -> Arrays:
+        """One pass over the pieces' arrays, which fails if they are no longer the rows scanned."""
+
+        def summarise_partition(stored_blocks: Iterator[StoredBlock]) -> Batches:
+            check = np.zeros(2, np.int64)
+
+            def counted(stored_blocks: Iterator[StoredBlock]) -> Iterator[Arrays]:
+                for stored in stored_blocks:
+                    check[:] = (check + np.array([stored.rows, stored.checksum])) % CHECKSUM_MODULUS
+                    yield stored.arrays
+
+            if some := non_empty(stored_blocks):
+                with task_thread_limit():
+                    summary = summarise(counted(some))
+                yield summary_row(summary | {_CHECK: check})
+
+        with temporary_conf(self.spark, self.settings):
+            summaries = self.map(summarise_partition, SUMMARY_SCHEMA, key_columns=False)
+            total = collect_merged(
+                summaries, _with_check(merge), self.storage.tasks, self.summary_bytes
+            )
+        self.require_same(*total.pop(_CHECK, np.zeros(2, int)).tolist())
+        self.summary_bytes = max(self.summary_bytes, sum(a.nbytes for a in total.values()))
+        return total
+
+    @property
+    def settings(self) -> dict[str, int]:
+        """Spark settings for actions on these blocks."""
+        return BLOCK_SETTINGS if isinstance(self.storage, DataFrameStorage) else {}
+
+    def verify(self) -> None:
+        """Fail if blocks were lost and recomputed differently. Local files never are."""
+        if isinstance(self.storage, DataFrameStorage):
+            self.run(lambda arrays: {"blocks": np.array(sum(1 for _ in arrays))}, sum_arrays)
+
+    def require_same(self, rows: int, checksum: int) -> None:
+        if (rows, checksum) != (self.rows, self.checksum):
+            raise InputError(
+                f"The input changed during the fit: it had {self.rows:,} rows, and Spark has "
+                f"since recomputed it as {rows:,} rows that differ. Read it at a fixed version "
+                "(versionAsOf), or write it to a table first."
+            )
+
+
+def to_row(stored: StoredBlock, partition: int) -> pa.RecordBatch:
+    key_columns = None if stored.key_columns is None else table_to_bytes(stored.key_columns)
+    block, checksum = arrays_to_bytes(stored.arrays), stored.checksum
+    return _row(partition, stored.first_row, stored.rows, checksum, block, key_columns, None)
+
+
+def stored_blocks_of(batches: Iterable[pa.RecordBatch]) -> Iterator[StoredBlock]:
+    for batch in batches:
+        for index in range(batch.num_rows):
+            cells = dict(zip(batch.schema.names, (column[index] for column in batch.columns)))
+            key_columns = cells["carried"].as_buffer() if "carried" in cells else None
+            yield StoredBlock(
+                cells["rows"].as_py(),
+                cells["checksum"].as_py(),
+                arrays_from_bytes(cells["block"].as_buffer()),
+                None if key_columns is None else table_from_bytes(key_columns),
+                cells["first_row"].as_py(),
+            )
+
+
+def _row(*cells: int | pa.Buffer | None) -> pa.RecordBatch:
+    columns = [
+        as_cell(cell) if field.type == pa.binary() else pa.array([cell], field.type)
+        for cell, field in zip(cells, ROW_SCHEMA, strict=True)
+    ]
+    return pa.record_batch(columns, schema=ROW_SCHEMA)
+
+
+def _with_check(merge: Merge) -> Merge:
+    def merge_and_check(parts: Iterable[Arrays]) -> Arrays:
+        check = np.zeros(2, np.int64)
+
+        def bare() -> Iterator[Arrays]:
+            for part in parts:
+                check[:] = (check + part[_CHECK]) % CHECKSUM_MODULUS
+                yield {name: array for name, array in part.items() if name != _CHECK}
+
+        some = non_empty(bare())
+        return (merge(some) if some else {}) | {_CHECK: check}
+
+    return merge_and_check

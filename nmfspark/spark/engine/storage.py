@@ -1,0 +1,203 @@
+"""Where Spark keeps blocks between passes: local files, its cache, or a staging table."""
+
+from __future__ import annotations
+
+import logging
+import os
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
+
+from nmfspark.blocks.codec import arrays_from_bytes
+from nmfspark.blocks.matrix import Arrays
+from nmfspark.blocks.partitions import Merge
+from nmfspark.errors import InputError
+from nmfspark.locations import Location
+from nmfspark.spark.engine.merging import collect_merged
+from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.session import is_connect, is_local_master
+
+log = logging.getLogger(__name__)
+
+Task: TypeAlias = Callable[[Batches], Batches]
+Mapper: TypeAlias = Callable[[Task, StructType | str], DataFrame]  # runs a task per partition
+Staging: TypeAlias = Callable[[DataFrame], AbstractContextManager[DataFrame]]
+
+# One row per block. Each partition that has rows ends with a row that holds only its summary.
+ROW_SCHEMA = pa.schema(
+    {
+        "partition": pa.int32(),
+        "first_row": pa.int64(),  # within the partition; in the last row, so its row count
+        "rows": pa.int64(),
+        "checksum": pa.int64(),
+        "block": pa.binary(),
+        "carried": pa.binary(),
+        "summary": pa.binary(),
+    }
+)
+BLOCKS_PER_FILE = 4  # Parquet holds a row group on the heap, and its writer counts rows, not bytes
+
+
+class BlockStorage(Protocol):
+    row_counts: dict[int, int]  # by partition of the scan
+
+    @property
+    def tasks(self) -> int: ...
+
+    def summary(self, merge: Merge, summary_bytes: int) -> Arrays: ...
+
+    def map(self, task: Task, schema: StructType | str, columns: list[str]) -> DataFrame:
+        """Run `task` over the rows that hold blocks. Its batches have at least `columns`."""
+
+
+@contextmanager
+def open_storage(
+    spark: SparkSession, mapper: Mapper, task: Task, staging: Staging | None
+) -> Iterator[BlockStorage]:
+    """Run `task`, which yields rows of ROW_SCHEMA, once, and keep them until the exit."""
+    with ExitStack() as cleanup:
+        if folder := _shared_folder(spark):
+            path = cleanup.enter_context(
+                tempfile.TemporaryDirectory(prefix="nmfspark-", dir=folder)
+            )
+            yield LocalFileStorage.written(spark, mapper, task, path)
+            return
+        frame = _without_lineage(mapper(task, from_arrow_schema(ROW_SCHEMA)))
+        try:
+            cleanup.callback(frame.persist().unpersist)
+        except PySparkException as refusal:
+            if staging is None:
+                raise InputError(
+                    "This platform refuses to cache. Set stagingPath to a folder that it can "
+                    "write to, such as one in a Unity Catalog volume."
+                ) from refusal
+            log.info("The platform refuses to cache, so blocks are staged in files.")
+            frame = cleanup.enter_context(staging(frame))
+        yield DataFrameStorage.counted(frame)
+
+
+def staging_in(path: str) -> Staging:
+    @contextmanager
+    def staged(blocks: DataFrame) -> Iterator[DataFrame]:
+        folder = Location.parse(path).child(f"nmfspark-{uuid.uuid4().hex}").text
+        try:
+            blocks.write.option("maxRecordsPerFile", BLOCKS_PER_FILE).parquet(folder)
+            yield blocks.sparkSession.read.schema(blocks.schema).parquet(folder)
+        finally:  # the DataFrame API can delete files only by overwriting them
+            blocks.sparkSession.range(0).write.mode("overwrite").parquet(folder)
+
+    return staged
+
+
+@dataclass
+class LocalFileStorage:
+    """On one machine, tasks map each block from a file, and no block passes through the JVM."""
+
+    spark: SparkSession
+    files: list[tuple[str, int]]  # path and number of blocks, in partition order
+    row_counts: dict[int, int]
+
+    @staticmethod
+    def written(spark: SparkSession, mapper: Mapper, task: Task, folder: str) -> LocalFileStorage:
+        def write(batches: Batches) -> Batches:
+            path, blocks = os.path.join(folder, uuid.uuid4().hex), -1
+            with pa.ipc.new_file(path, ROW_SCHEMA) as file:
+                for blocks, last in enumerate(task(batches)):  # noqa: B007
+                    file.write_batch(last)
+            if blocks > 0:
+                columns = [last.column("partition"), last.column("first_row"), [path], [blocks]]
+                yield pa.record_batch(columns, ["partition", "rows", "path", "blocks"])
+
+        rows = sorted(mapper(write, "partition int, rows long, path string, blocks long").collect())
+        counts = {row.partition: row.rows for row in rows}
+        return LocalFileStorage(spark, [(row.path, row.blocks) for row in rows], counts)
+
+    @property
+    def tasks(self) -> int:
+        return min(sum(blocks for _, blocks in self.files), os.cpu_count() or 1)
+
+    def summary(self, merge: Merge, summary_bytes: int) -> Arrays:
+        last_rows = (_read_row(path, blocks) for path, blocks in self.files)
+        return merge(arrays_from_bytes(row.column("summary")[0].as_py()) for row in last_rows)
+
+    def map(self, task: Task, schema: StructType | str, columns: list[str]) -> DataFrame:
+        files = self.files
+        ends = np.cumsum([blocks for _, blocks in files])
+
+        def rows(batches: Iterable[pa.RecordBatch]) -> Batches:
+            for number in (number for batch in batches for number in batch.column(0).to_pylist()):
+                file = int(np.searchsorted(ends, number, side="right"))
+                path, blocks = files[file]
+                yield _read_row(path, number - int(ends[file]) + blocks)
+
+        # The range is split evenly over the cores, however the source was partitioned.
+        numbers = self.spark.range(int(ends[-1]))
+        return numbers.mapInArrow(lambda batches: task(rows(batches)), schema)
+
+
+@dataclass
+class DataFrameStorage:
+    """Blocks in a DataFrame that is cached or staged."""
+
+    frame: DataFrame
+    row_counts: dict[int, int]
+
+    @staticmethod
+    def counted(frame: DataFrame) -> DataFrameStorage:
+        last_rows = frame.where(F.col("rows") == 0).select("partition", "first_row").collect()
+        return DataFrameStorage(frame, dict(sorted(map(tuple, last_rows))))
+
+    @property
+    def tasks(self) -> int:
+        return len(self.row_counts)
+
+    def summary(self, merge: Merge, summary_bytes: int) -> Arrays:
+        summaries = self.frame.where(F.col("rows") == 0).select("partition", "summary")
+        return collect_merged(summaries, merge, self.tasks, summary_bytes)
+
+    def map(self, task: Task, schema: StructType | str, columns: list[str]) -> DataFrame:
+        blocks = self.frame.where(F.col("rows") > 0).select(*columns)
+        return blocks.mapInArrow(lambda batches: task(iter(batches)), schema)
+
+
+def _without_lineage(frame: DataFrame) -> DataFrame:
+    """The same rows, with their files fixed now and a plan that no longer names their table.
+
+    A write to a table makes Spark recompute, from the new rows, every cache whose plan names it.
+    This needs private API. Without it, as over Connect, each pass's checksum stops such a fit.
+    """
+    try:
+        spark, rows = frame.sparkSession, frame._jdf
+        tasks = rows.queryExecution().toRdd()
+        fixed = spark._jsparkSession.internalCreateDataFrame(tasks, rows.schema(), False)
+    except (AttributeError, Py4JError):
+        return frame
+    return DataFrame(fixed, spark)
+
+
+def _read_row(path: str, index: int) -> pa.RecordBatch:
+    # A mapping per block lets its pages leave the task's memory as soon as the block does.
+    with pa.memory_map(path) as file:
+        return pa.ipc.open_file(file).get_batch(index)
+
+
+def _shared_folder(spark: SparkSession) -> str | None:
+    """Spark's scratch folder, if this process and every task run on one machine."""
+    if is_connect(spark) or not is_local_master(spark.conf.get("spark.master")):
+        return None
+    if spark.conf.get("spark.io.encryption.enabled", None) == "true":
+        return None  # the user wants nothing on disk in the clear
+    folders = os.environ.get("SPARK_LOCAL_DIRS") or spark.conf.get("spark.local.dir", None)
+    return (folders or tempfile.gettempdir()).split(",")[0]

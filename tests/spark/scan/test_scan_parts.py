@@ -1,0 +1,149 @@
+"""The parts of reading that need no JVM: sharing out rows, reading pieces, and sizing batches."""
+
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nmfspark.errors import InputError
+from nmfspark.spark.runtime import arrow_types
+from nmfspark.spark.scan import parquet_files
+from nmfspark.spark.scan.direct import share_out
+from nmfspark.spark.scan.ordinary import resized
+from nmfspark.spark.scan.parquet_files import (
+    DirectReadUnsupported,
+    ParquetFile,
+    Request,
+    RowGroup,
+    RowGroupSlice,
+    inspect,
+    read,
+)
+
+MB = 1 << 20
+groups = st.builds(
+    lambda rows, row_bytes: RowGroup(rows, rows * row_bytes),
+    st.integers(0, 50),
+    st.sampled_from([1, MB // 7, 40 * MB]),
+)
+
+
+def stored(path, table, **options):
+    pq.write_table(table, path, **options)
+    file = ParquetFile(str(path), path.stat().st_size, path.stat().st_mtime_ns, {})
+    return file, Request(table.schema, table.column_names, case_sensitive=False)
+
+
+def rows_by_task(tasks):
+    return [sum(p.stop - p.start for pieces in task.values() for p in pieces) for task in tasks]
+
+
+@given(st.lists(st.lists(groups, max_size=4), max_size=4), st.integers(1, 64))
+def test_tasks_hold_every_row_once_and_in_order(files, cores):
+    shared = [
+        (file, piece.group, row)
+        for task in share_out(files, cores)
+        for file, pieces in task.items()
+        for piece in pieces
+        for row in range(piece.start, piece.stop)
+    ]
+    assert shared == [
+        (f, g, row)
+        for f, file in enumerate(files)
+        for g, group in enumerate(file)
+        for row in range(group.rows)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "cores", "expected"),
+    [
+        ([1], 8, [1]),  # too small to share
+        ([100], 2, [50, 50]),
+        ([80], 1000, [10] * 8),
+        ([100, 100, 100], 2, [150, 150]),
+        ([105, 95], 2, [105, 95]),  # nearly even, so no row group is cut
+        ([500] * 4, 2, [500] * 4),
+    ],
+)
+def test_tasks_are_few_and_even(megabytes, cores, expected):
+    files = [[RowGroup(size, size * MB)] for size in megabytes]
+    assert rows_by_task(share_out(files, cores)) == expected
+
+
+@pytest.mark.parametrize("open_columns", [2, 100])
+def test_a_range_of_rows_is_the_same_however_many_columns_are_open(
+    tmp_path, monkeypatch, open_columns
+):
+    monkeypatch.setattr(parquet_files, "_MOST_OPEN_BYTES", open_columns * 4 * MB)
+    table = pa.table({name: [f"{name}{i}" for i in range(40)] for name in "abcde"})
+    file, request = stored(tmp_path / "t.parquet", table, row_group_size=20)
+    batches = list(
+        read(file, [RowGroupSlice(0, 7, 20, 2 * MB), RowGroupSlice(1, 0, 13, 2 * MB)], request)
+    )
+    assert pa.Table.from_batches(batches).equals(table.slice(7, 26))
+    assert max(map(len, batches)) == 6
+
+
+def test_a_file_that_changes_while_it_is_read_fails(tmp_path):
+    file, request = stored(tmp_path / "t.parquet", pa.table({"x": [1, 2]}))
+    batches = read(file, [RowGroupSlice(0, 0, 2, 100 * MB)], request)
+    next(batches)
+    with open(file.path, "ab") as handle:
+        handle.write(b"more")
+    with pytest.raises(InputError, match="changed or removed"):
+        next(batches)
+
+
+def test_repeated_text_is_measured_at_its_decoded_size(tmp_path):
+    file, request = stored(tmp_path / "t.parquet", pa.table({"text": ["x" * 2_000] * 1_000}))
+    assert inspect(file, request)[0].bytes >= 2_000 * 1_000
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"x": pa.array([1], pa.timestamp("ns"))},
+        {"x": pa.array([[{"a": 1}]])},
+        {"x": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int64()))},
+        {"x": [1], "X": [2]},
+    ],
+)
+def test_files_on_which_readers_may_differ_raise_doubt(tmp_path, columns):
+    with pytest.raises(DirectReadUnsupported):
+        inspect(*stored(tmp_path / "t.parquet", pa.table(columns)))
+
+
+def test_an_encrypted_footer_raises_doubt(tmp_path):
+    file, request = stored(tmp_path / "t.parquet", pa.table({"x": [1]}))
+    (tmp_path / "t.parquet").write_bytes(b"PARE" + bytes(20) + b"PARE")
+    with pytest.raises(DirectReadUnsupported, match="encrypted"):
+        inspect(file, request)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (pa.int64(), pa.int32()),
+        (pa.int64(), pa.float64()),
+        (pa.float64(), pa.float32()),
+        (pa.decimal128(9, 2), pa.decimal128(9, 3)),
+        (pa.date32(), pa.timestamp("us")),
+    ],
+)
+def test_a_conversion_that_may_lose_something_is_left_to_spark(old, new):
+    assert not arrow_types.converts(old, new)
+
+
+@given(st.lists(st.integers(0, 130_000), max_size=6))
+def test_resizing_keeps_the_rows_and_leaves_no_two_small_batches_together(lengths):
+    edges = np.cumsum([0, *lengths])
+    batches = [pa.record_batch([np.arange(a, b)], ["n"]) for a, b in pairwise(edges)]
+    out = list(resized(iter(batches)))
+    assert np.array_equal(np.concatenate([[], *(b["n"] for b in out)]), np.arange(edges[-1]))
+    assert all(0 < len(batch) <= 62_500 for batch in out)
+    assert all(len(a) + len(b) >= 50_000 for a, b in pairwise(out))
