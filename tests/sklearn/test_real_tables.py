@@ -110,7 +110,7 @@ def test_sizes_past_the_limits_are_refused_with_the_remedy(monkeypatch):
         N2MFN2(2001).fit(VALUES)
     with pytest.raises(InputError, match="'shop' has more than 50,000 distinct values"):
         N2MFN2(1, categorical=["shop"]).fit(pd.DataFrame({"shop": np.arange(50_001)}))
-    monkeypatch.setattr(inference, "MOST_FEATURES", 50)
+    monkeypatch.setattr(inference, "MAX_FEATURES", 50)
     with pytest.raises(InputError, match="106 features; the limit is 50"):
         N2MFN2(1, categorical=["shop"]).fit(mixed_table(100))
 
