@@ -82,7 +82,7 @@ def test_the_cost_is_the_formula_written_out(wiring, gappy):
 @every_wiring
 @pytest.mark.parametrize("gappy", [False, True])
 def test_sparse_rows_in_tiles_give_what_dense_ones_do(wiring, gappy, monkeypatch):
-    monkeypatch.setattr(block_module, "_MOST_TILE_CELLS", 5 * WIDTH)
+    monkeypatch.setattr(block_module, "_MAX_TILE_CELLS", 5 * WIDTH)
     network, block = random_network(wiring), sparse_block(gappy)
     assert_same_sums(network.sums(block), network.sums(block.densified()))
     refilled, expected = network.refilled(block, 2), network.refilled(block.densified(), 2)

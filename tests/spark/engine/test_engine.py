@@ -50,7 +50,7 @@ def test_two_stages_give_the_sums_of_one(spark, storage, monkeypatch):
     frame = as_frame(spark, with_ids(VALUES), 5)
     with packed_table(frame, layout_of(frame, NAMES)) as (table, _):
         expected = column_sums(table)
-        monkeypatch.setattr(merging, "_MOST_SUMMARIES", 1)
+        monkeypatch.setattr(merging, "_MAX_SUMMARIES", 1)
         staged = column_sums(table)
     assert staged["rows"] == expected["rows"] == len(VALUES)
     np.testing.assert_allclose(staged["sums"], expected["sums"], rtol=1e-12)

@@ -231,7 +231,7 @@ def test_other_doubts(spark, numbers, monkeypatch):
 
 @pytest.mark.parametrize("on_driver", [10**9, 0])
 def test_one_file_in_the_legacy_calendar_is_found(spark, tmp_path, monkeypatch, on_driver):
-    monkeypatch.setattr(direct, "_MOST_COLUMNS_INSPECTED_ON_DRIVER", on_driver)
+    monkeypatch.setattr(direct, "_MAX_COLUMNS_INSPECTED_ON_DRIVER", on_driver)
     write_arrow(tmp_path / "a.parquet", {"id": [0], "day": [dt.date(1000, 1, 1)]})
     with temporary_conf(spark, {"spark.sql.parquet.datetimeRebaseModeInWrite": "LEGACY"}):
         spark.sql("SELECT 1L id, DATE'1000-01-01' day").write.mode("append").parquet(str(tmp_path))

@@ -79,7 +79,7 @@ def test_tasks_are_few_and_even(megabytes, cores, expected):
 def test_a_range_of_rows_is_the_same_however_many_columns_are_open(
     tmp_path, monkeypatch, open_columns
 ):
-    monkeypatch.setattr(parquet_files, "_MOST_OPEN_BYTES", open_columns * 4 * MB)
+    monkeypatch.setattr(parquet_files, "_MAX_OPEN_BYTES", open_columns * 4 * MB)
     table = pa.table({name: [f"{name}{i}" for i in range(40)] for name in "abcde"})
     file, request = stored(tmp_path / "t.parquet", table, row_group_size=20)
     batches = list(
