@@ -10,11 +10,11 @@ BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN)
 
 INSTALLED := $(VENV)/.installed
 COMPAT_VENV ?= .venv-compat
-COMPAT_TESTS ?= tests/spark tests/workflows
+COMPAT_TESTS ?= tests/spark tests/store tests/workflows tests/test_cli.py tests/test_locations.py
 DIST ?= dist
 DEMO_TABLE := build/demo/breast-cancer.parquet
 
-.PHONY: reference install test test-operations test-compat dist lint demo picture bench bench-quality reproduce java
+.PHONY: reference install test test-slow test-operations test-compat dist lint demo picture bench bench-quality reproduce java
 .DELETE_ON_ERROR:
 
 install: $(INSTALLED) java
@@ -22,11 +22,15 @@ install: $(INSTALLED) java
 test: install
 	@$(RUN) python -m pytest -n 2 --dist loadgroup
 
+test-slow: install
+	@$(RUN) python -m pytest -n 2 --dist loadfile -m "slow and not operations"
+
 test-operations: install
 	@$(RUN) python -m pytest -m operations
 
 test-compat: $(COMPAT_VENV)/.compat java
-	@$(subst $(BIN),$(abspath $(COMPAT_VENV))/bin,$(RUN)) python -m pytest $(COMPAT_TESTS)
+	@$(subst $(BIN),$(abspath $(COMPAT_VENV))/bin,$(RUN)) python -m pytest \
+		-n 2 --dist loadfile $(COMPAT_TESTS)
 
 # A wheel is a zip, but --py-files goes by the name.
 dist: $(INSTALLED)
@@ -54,7 +58,7 @@ bench: install
 bench-quality: install $(VENV)/.torch
 	@$(BENCH) python -m benchmarks.quality
 
-reproduce: $(VENV)/.umap
+reproduce: install
 	@$(BENCH) python -m benchmarks.reproduce $(if $(FULL),--full) \
 		$(if $(MOVIELENS),--movielens "$(MOVIELENS)")
 
@@ -72,7 +76,7 @@ $(INSTALLED): pyproject.toml
 		echo "nmfspark needs Python 3.10 or later, and '$(PYTHON)' is older or missing."; \
 		echo "Install one, and name it: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
 	$(PYTHON) -m venv "$(VENV)"
-	"$(BIN)/python" -m pip install --quiet --editable ".[spark,dev]"
+	"$(BIN)/python" -m pip install --quiet --editable ".[spark,dev,umap]"
 	@touch $@
 
 $(COMPAT_VENV)/.compat: pyproject.toml
@@ -81,10 +85,6 @@ $(COMPAT_VENV)/.compat: pyproject.toml
 		echo "make test-compat PYTHON=python3.11"; exit 1; } >&2
 	$(PYTHON) -m venv "$(COMPAT_VENV)"
 	"$(COMPAT_VENV)/bin/python" -m pip install --quiet --editable ".[compat]"
-	@touch $@
-
-$(VENV)/.umap: $(INSTALLED)
-	"$(BIN)/python" -m pip install --quiet --editable ".[spark,dev,umap]"
 	@touch $@
 
 $(VENV)/.torch: $(INSTALLED)

@@ -34,6 +34,10 @@ def spark(tmp_path_factory):
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         "spark.sql.session.timeZone": "UTC",
         "spark.driver.extraJavaOptions": QUICK_JVM,
+        # Most of the suite's time goes on Delta commits of a few rows. These make them cheaper.
+        "spark.databricks.delta.allFilesInCrc.enabled": "false",
+        "spark.databricks.delta.snapshotPartitions": "1",
+        "spark.sql.codegen.cache.maxEntries": "5000",
     }
     with spark_session("nmfspark tests", settings=chosen) as session:
         yield session
