@@ -9,9 +9,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
 
 from nmfspark.errors import InputError
-from nmfspark.methods import estimator, in_memory
 from nmfspark.methods.registry import METHODS, make_method, method_class
 from nmfspark.options import options_of
+from nmfspark.sklearn import estimator, inputs
 
 ROWS, WIDTH, K = 150, 8, 2
 # Low enough that methods run their passes over all rows, rather than fit the sample alone.
@@ -104,7 +104,7 @@ def test_row_order_and_chunking_do_not_change_the_model(name, monkeypatch):
     expected, order = fitted(name)[1], np.random.default_rng(1).permutation(ROWS)
     chunks = [slice(0, 1), slice(1, 40), slice(40, ROWS)]
     with monkeypatch.context() as patch:
-        patch.setattr(in_memory, "chunks", lambda *_: chunks)
+        patch.setattr(inputs, "chunks", lambda *_: chunks)
         model = make(name).fit(X[order], Y[order])
     assert_same_embedding(model.transform(X), expected)
 
