@@ -12,6 +12,7 @@ import numpy as np
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, elementwise
 from nmfspark.blocks.passes import Blocks
+from nmfspark.model.method import Metric
 from nmfspark.numerics.neighbours import as_float64
 from nmfspark.numerics.spectrum import spectrum
 
@@ -27,7 +28,17 @@ _GOOD_ENOUGH_TO_KEEP = 1.02
 _ROUNDING = 1e-4
 
 
-def error_curve(data: Blocks, most: int, seed: int) -> Array:
+def choose_k(
+    data: Blocks, most: int, seed: int, before: int | None = None
+) -> tuple[int, list[Metric]]:
+    """The best k up to `most`, and the error of each k tried. `before` is a parent run's k."""
+    curve = _error_curve(data, most, seed)
+    errors = enumerate(curve.tolist(), 1)
+    tried = [Metric(RANK_ERROR, error, "rank", split="holdout", k=k) for k, error in errors]
+    return best_k(curve, before), tried
+
+
+def _error_curve(data: Blocks, most: int, seed: int) -> Array:
     """The relative error on held-aside cells for k = 1, 2, ..., to well past its minimum."""
     sample = data.sample(max(min(_SAMPLE_ROWS, data.max_sample_rows), _FOLDS), seed).block
     # Near the full width, exact sums among columns would be all that the curve shows.

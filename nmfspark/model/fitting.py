@@ -15,7 +15,7 @@ from nmfspark.data.scaling import SCALES
 from nmfspark.data.table import Packer, ScannedTable, cross_product_stats, pack_with_stats
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.limits import MAX_FACTORS, MAX_WEIGHTS
-from nmfspark.model.auto_k import AUTO, RANK_ERROR, best_k, error_curve
+from nmfspark.model.auto_k import AUTO, choose_k
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.method import Method, Metric, Training
 from nmfspark.options import option, options_of
@@ -47,9 +47,11 @@ class FitSettings:
     def max_factors(self, layout: FeatureLayout) -> int:
         return self.method.max_factors(layout.features, layout.label.width if layout.label else 0)
 
-    def factors_for(self, layout: FeatureLayout) -> int:
-        """The k to fit. Call it before the scan, so that what cannot be done is refused early."""
+    def factors_for(self, layout: FeatureLayout) -> int | str:
+        """The k to fit, or AUTO. Call it before the scan, to refuse an impossible k early."""
         width, most = layout.width, self.max_factors(layout)
+        if self.k == AUTO and most > 0:
+            return AUTO
         k = self.k if isinstance(self.k, int) else min(_DEFAULT_K, width, most)
         if k > width:
             raise InputError(f"k is {k}, but the table has only {width} feature(s). Lower k.")
@@ -68,7 +70,7 @@ class FitSettings:
     def packer_for(self, layout: FeatureLayout) -> Packer:
         """What the scan of a table should keep, if nothing but this fit will use it."""
         in_one_scan = self.method.needs_only_moments and self.scale != "robust"
-        fits = layout.width <= MAX_CROSS_PRODUCT_FEATURES and self.k != "auto"
+        fits = layout.width <= MAX_CROSS_PRODUCT_FEATURES and self.k != AUTO
         return cross_product_stats if in_one_scan and fits else pack_with_stats
 
 
@@ -80,13 +82,14 @@ def fit_model(
 ) -> tuple[Model, Training]:
     """With a `parent`, an earlier fit with the same settings, start there and keep its factors."""
     method, layout = settings.method, table.layout
-    training = Training(
-        settings.factors_for(layout), settings.seed, layout.features, None, listener
-    )
+    k = settings.factors_for(layout)
     table.check()
     scaled, scaling, unit = table.scaled(settings.scale, method.centres)
-    if settings.k == AUTO:
-        _choose_k(scaled, settings.max_factors(layout), training, parent)
+    if isinstance(k, int):
+        training = Training(k, settings.seed, layout.features, listener=listener)
+    else:
+        training = _with_chosen_k(scaled, settings, layout, parent)
+        training.listener = listener
         parent = parent if parent and parent.k == training.k else None
     data, folding = scaled, None
     if method.folds:
@@ -116,17 +119,18 @@ def fit_model(
     return model, training
 
 
-def _choose_k(scaled: Blocks, most: int, training: Training, parent: Model | None) -> None:
-    curve = error_curve(scaled, most, training.seed)
-    training.k = k = best_k(curve, parent.k if parent else None)
-    for tried, error in enumerate(curve, 1):
-        training.record(RANK_ERROR, error, "rank", tried, "holdout")
-    training.notes.append(
-        f"Chose k = {k}, of 1 to {len(curve)}: it predicts cells held aside with a relative error "
-        f"of {curve[k - 1]:.3f}."
-    )
-    if parent and parent.k != k:
-        training.notes.append(f"The last run had k = {parent.k}, so its factors were not kept.")
+def _with_chosen_k(
+    scaled: Blocks, settings: FitSettings, layout: FeatureLayout, parent: Model | None
+) -> Training:
+    before = parent.k if parent else None
+    k, tried = choose_k(scaled, settings.max_factors(layout), settings.seed, before)
+    notes = [
+        f"Chose k = {k}, of 1 to {len(tried)}: it predicts held-out cells with a relative error "
+        f"of {tried[k - 1].value:.3f}."
+    ]
+    if before and before != k:
+        notes.append(f"The last run had k = {before}, so its factors were not kept.")
+    return Training(k, settings.seed, layout.features, metrics=tried, notes=notes)
 
 
 def _same_columns(parent: Model, layout: FeatureLayout, folding: Folding | None) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import Sample
-from nmfspark.model.method import Method, Training
+from nmfspark.model.method import Method, StopReason, Training
 from nmfspark.options import option
 
 
@@ -47,16 +47,16 @@ class Iterative(Method):
         """Repeat `step` over all rows, unless the sample held them all."""
         if sample.whole or not self.max_epochs:
             arrays, loss, gain = step(Blocks.of(sample.block), arrays)
-            limit = "max_iterations" if sample.whole else "max_epochs"
-            settled = sample.whole and gain <= self.tol
-            training.stop_reason = "converged" if settled else f"reached {limit}"
+            limit = StopReason.MAX_ITERATIONS if sample.whole else StopReason.MAX_EPOCHS
+            converged = sample.whole and gain <= self.tol
+            training.stop_reason = StopReason.CONVERGED if converged else limit
             training.record("loss", loss, "warm start", 0, "all" if sample.whole else "sample")
             return arrays
-        training.stop_reason = "reached max_epochs"
+        training.stop_reason = StopReason.MAX_EPOCHS
         for epoch in range(1, self.max_epochs + 1):
             arrays, loss, gain = step(data, arrays)
             training.record("loss", loss, "epochs", epoch, "all")
             if gain <= self.tol:
-                training.stop_reason = "converged"
+                training.stop_reason = StopReason.CONVERGED
                 break
         return arrays

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -25,6 +26,28 @@ class Metric(NamedTuple):
     stage: str | None = None
     epoch: int | None = None
     split: str | None = None
+    k: int | None = None  # the k that was tried, if the figure is not about the fitted model
+
+
+class StopReason(str, Enum):
+    """Why training ended. The values are the text that the `runs` table stores."""
+
+    SOLVED = "solved directly"
+    CONVERGED = "converged"
+    LOSS_SETTLED = "the loss settled"
+    FINISHED_ON_LANDMARKS = "finished on the landmarks"
+    RAN_ALL_EPOCHS = "ran every epoch on the landmarks"
+    MAX_EPOCHS = "reached max_epochs"
+    MAX_ITERATIONS = "reached max_iterations"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def limit(self) -> str | None:
+        """The option that cut training short, or None if training ran to its end."""
+        limits = {StopReason.MAX_EPOCHS: "max_epochs", StopReason.MAX_ITERATIONS: "max_iterations"}
+        return limits.get(self)
 
 
 @dataclass
@@ -37,7 +60,7 @@ class Training:
     start: Arrays | None = None  # a parent run's arrays, which a method may start from
     listener: Callable[[Metric], None] | None = None
     metrics: list[Metric] = field(default_factory=list)
-    stop_reason: str = "solved directly"
+    stop_reason: StopReason = StopReason.SOLVED
     notes: list[str] = field(default_factory=list)  # sentences for the summary
     folding: Folding | None = None  # how the blocks were folded, if the method folds
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nmfspark.methods.registry import method_class
 from nmfspark.model.fitted import factor_names
-from nmfspark.model.method import Training
+from nmfspark.model.method import StopReason
 from nmfspark.report.data import RunData, named
 from nmfspark.report.findings import Finding, counted, in_words, percent
 from nmfspark.report.labels import label_numbers, nearest_labels
@@ -123,11 +123,11 @@ def _training(data: RunData) -> Finding:
         detail = f"On all rows, the loss {_moved(overall)}"
         detail += f", and in the last epoch it {_moved(lately)}." if len(losses) > 2 else "."
         flat = abs(lately) < _STILL_FALLING
-    if row.stop_reason == Training.stop_reason:
+    reason = StopReason(row.stop_reason)
+    if reason is StopReason.SOLVED:
         return Finding(f"{row.method} was solved directly, so it had nothing to converge.")
-    if not row.stop_reason.startswith("reached "):
-        return Finding(f"Training ran to its end: {row.stop_reason}.", detail)
-    limit = row.stop_reason.removeprefix("reached ")
+    if not (limit := reason.limit):
+        return Finding(f"Training ran to its end: {reason}.", detail)
     if flat:
         return Finding(f"Training stopped at {limit}, with the loss nearly flat.", detail)
     detail += f" For a closer fit, raise the limit with --option {limit}=N."

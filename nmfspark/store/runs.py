@@ -13,7 +13,6 @@ from pyspark.sql.types import StructField
 
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.limits import ABANDONED_AFTER_HOURS
-from nmfspark.model.auto_k import RANK_ERROR
 from nmfspark.model.fitted import Model
 from nmfspark.model.method import Metric
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
@@ -56,8 +55,11 @@ def require_storable(tables: Tables, keys: Sequence[StructField]) -> None:
 
 
 def metric_rows(tables: Tables, model: Model, metrics: Iterable[Metric]) -> DataFrame:
-    rows = [MetricRow(model.method.name, model.k, *metric, model.seed) for metric in metrics]
-    rows = [replace(row, k=row.epoch) if row.name == RANK_ERROR else row for row in rows]
+    name, seed = model.method.name, model.seed
+    rows = [
+        MetricRow(name, m.k or model.k, m.name, m.value, m.stage, m.epoch, m.split, seed)
+        for m in metrics
+    ]
     return tables.frame(MetricRow, rows)
 
 

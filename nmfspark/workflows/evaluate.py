@@ -21,7 +21,7 @@ from nmfspark.evaluation.comparison import Comparison
 from nmfspark.evaluation.names import OK, STRUCTURE, UNREDUCED
 from nmfspark.evaluation.significance import PAIRED_TEST, THESIS_TEST
 from nmfspark.evaluation.splits import MIN_ROWS
-from nmfspark.model.auto_k import AUTO, RANK_ERROR, best_k, error_curve
+from nmfspark.model.auto_k import AUTO, choose_k
 from nmfspark.model.fitting import FitSettings
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.ids import require_unique
@@ -139,12 +139,12 @@ class _Job:
             return ks, []
         seed = self.settings.seed
         scaled, _, _ = table.scaled(self.settings.scale, centred=False)
-        curve = error_curve(scaled, table.layout.width, seed)
+        best, tried = choose_k(scaled, table.layout.width, seed)
         rows = [
-            MetricRow(UNREDUCED, k, RANK_ERROR, error, "rank", k, "holdout", seed, None, OK)
-            for k, error in enumerate(curve.tolist(), 1)
+            MetricRow(UNREDUCED, m.k, m.name, m.value, m.stage, None, m.split, seed, status=OK)
+            for m in tried
         ]
-        return sorted({best_k(curve) if k == AUTO else k for k in ks}), rows
+        return sorted({best if k == AUTO else k for k in ks}), rows
 
     def _comparison(self, table: ScannedTable, packed: CachedBlocks, ks: list[int]) -> Comparison:
         settings, layout, column = self.settings, table.layout, self.columns.label

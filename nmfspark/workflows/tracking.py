@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from nmfspark.errors import InputError, needs_extra
 from nmfspark.locations import redact
+from nmfspark.model.auto_k import RANK_ERROR
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.stored_model import from_records, to_records
 
@@ -101,7 +102,8 @@ def _metrics(rows: Sequence[MetricRow], timestamp: int) -> Iterator[Metric]:
     for row in rows:
         if row.value is not None:
             name = "/".join(filter(None, [row.name, row.stage, row.split]))
-            yield Metric(name, row.value, timestamp, row.epoch or 0)
+            step = row.k if row.name == RANK_ERROR else row.epoch
+            yield Metric(name, row.value, timestamp, step or 0)
 
 
 def _save(model: Model, folder: Path) -> str:

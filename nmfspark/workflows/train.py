@@ -14,7 +14,6 @@ from pyspark.sql import DataFrame
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.table import ScannedTable
 from nmfspark.errors import InputError
-from nmfspark.model.auto_k import AUTO
 from nmfspark.model.fitted import Model
 from nmfspark.model.fitting import fit_model
 from nmfspark.model.method import Metric, Training
@@ -148,8 +147,7 @@ class _Job:
     def _lineage(self, layout: FeatureLayout) -> str:
         fit, inputs = self.fit, sorted((source.column, source.kind) for source in layout.inputs)
         method = (fit.method.name, vars(fit.method))
-        k = AUTO if fit.k == AUTO else fit.factors_for(layout)
-        return digest(method, k, fit.scale, fit.seed, inputs)
+        return digest(method, fit.factors_for(layout), fit.scale, fit.seed, inputs)
 
     def _fit_and_write(
         self, table: ScannedTable, packed: CachedBlocks, attempt: Attempt, resuming: bool
@@ -196,7 +194,7 @@ class _Job:
             rows=scores.cached.rows,
             features=model.layout.width,
             epochs=sum(map(is_epoch, training.metrics)),
-            stop_reason=training.stop_reason,
+            stop_reason=training.stop_reason.value,
             relative_error=figures.get("relative_error"),
             rms_error=figures.get("rms_error"),
             parent_run_id=attempt.parent_run_id,

@@ -11,7 +11,7 @@ from tests.tables import planted
 @pytest.mark.parametrize("rank", [3, 8, 20, 40])
 def test_auto_finds_the_planted_rank(rank):
     fitted = PCA("auto").fit(planted(1500, 100, rank, noise=0.3))
-    curve = fitted.history_.query("name == 'rank_error'").set_index("epoch")["value"]
+    curve = fitted.history_.query("name == 'rank_error'").set_index("k")["value"]
     assert abs(fitted.n_components_ - rank) <= 1
     assert curve.idxmin() == rank < curve.index.max()
 

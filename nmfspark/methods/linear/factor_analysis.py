@@ -12,7 +12,7 @@ import numpy as np
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.methods.linear.base import Linear, working_axes
-from nmfspark.model.method import Training
+from nmfspark.model.method import StopReason, Training
 from nmfspark.numerics.moments import axes_of, reciprocal
 from nmfspark.options import option
 
@@ -46,7 +46,7 @@ class FactorAnalysis(Linear):
     def _maximise(self, root: Array, training: Training) -> tuple[Array, Array]:
         k, noise, loss = training.k, np.ones(root.shape[1]), np.inf
         span = axes_of(root @ root.T, k + _SPARE_AXES).vectors
-        training.stop_reason = "reached max_iterations"
+        training.stop_reason = StopReason.MAX_ITERATIONS
         for _ in range(self.max_iterations):
             # The leading axes move little, so one power step replaces a decomposition.
             scaled = root / np.sqrt(noise)
@@ -59,6 +59,6 @@ class FactorAnalysis(Linear):
             previous, loss = loss, (explained + np.sum(np.log(noise) + 1 / noise)) / 2
             noise = np.maximum(1 - np.square(W).sum(axis=0), _LEAST_NOISE)
             if previous - loss < self.tol:
-                training.stop_reason = "converged"
+                training.stop_reason = StopReason.CONVERGED
                 break
         return W, noise

@@ -17,7 +17,7 @@ from nmfspark.blocks.matrix import Array, Arrays, Matrix
 from nmfspark.blocks.passes import Blocks
 from nmfspark.methods.linear.base import Linear
 from nmfspark.methods.manifold.base import OnLandmarks
-from nmfspark.model.method import Training
+from nmfspark.model.method import StopReason, Training
 from nmfspark.numerics.coordinates import centred_axes
 from nmfspark.numerics.neighbours import Landmarks, landmarks_to_arrays
 from nmfspark.numerics.placement import interpolated
@@ -54,13 +54,13 @@ class MDS(OnLandmarks, Linear):
         return interpolated(Landmarks.from_arrays(arrays), arrays["places"], block.values)
 
     def _least_stress(self, values: Matrix, start: Array, training: Training) -> Array:
-        previous, training.stop_reason = np.inf, "reached max_epochs"
+        previous, training.stop_reason = np.inf, StopReason.MAX_EPOCHS
         steps = falling_stress(Landmarks(values).pairwise(), start)
         for epoch in range(self.max_epochs + 1):
             places, stress = next(steps)
             training.record("loss", stress, "landmarks", epoch, "sample")
             if previous - stress <= self.tol:
-                training.stop_reason = "converged"
+                training.stop_reason = StopReason.CONVERGED
                 break
             previous = stress
         return places

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from nmfspark.blocks.matrix import Array
 from nmfspark.methods.manifold.base import NeighbourEmbedding, solver_seed
-from nmfspark.model.method import Training
+from nmfspark.model.method import StopReason, Training
 from nmfspark.numerics.neighbours import Landmarks
 from nmfspark.options import option
 
@@ -54,5 +54,5 @@ class TSNE(NeighbourEmbedding):
         with threadpool_limits(1):  # sums, and so the result, would vary with the threads
             places = solver.fit_transform(np.sqrt(landmarks.pairwise()))
         training.record("loss", solver.kl_divergence_, "landmarks", solver.n_iter_ + 1, "sample")
-        training.stop_reason = "finished on the landmarks"
+        training.stop_reason = StopReason.FINISHED_ON_LANDMARKS
         return np.asarray(places)

@@ -15,7 +15,7 @@ import numpy as np
 from nmfspark.blocks.matrix import Array
 from nmfspark.errors import InputError
 from nmfspark.methods.manifold.base import MAX_NEIGHBOURS, NeighbourEmbedding, solver_seed
-from nmfspark.model.method import Training
+from nmfspark.model.method import StopReason, Training
 from nmfspark.numerics.neighbours import Landmarks
 from nmfspark.options import option
 
@@ -58,5 +58,5 @@ class UMAP(NeighbourEmbedding):
         with warnings.catch_warnings():  # about umap-learn's own transform and future defaults
             warnings.filterwarnings("ignore", "precomputed_knn.2|compatibility_layout")
             solver.fit(start)  # given the graph, it needs only the number of rows
-        training.stop_reason = "ran every epoch on the landmarks"
+        training.stop_reason = StopReason.RAN_ALL_EPOCHS
         return np.asarray(solver.embedding_)

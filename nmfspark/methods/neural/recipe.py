@@ -12,7 +12,7 @@ from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import Sample
 from nmfspark.methods.neural.descent import Record
-from nmfspark.model.method import Training
+from nmfspark.model.method import StopReason, Training
 from nmfspark.numerics.network import Network, Wiring
 
 
@@ -42,4 +42,4 @@ class Recipe(ABC):
         return lambda loss, epoch: self.training.record("loss", loss, stage, epoch, split)
 
     def report_stop(self, settled: bool) -> None:
-        self.training.stop_reason = "the loss settled" if settled else "reached max_epochs"
+        self.training.stop_reason = StopReason.LOSS_SETTLED if settled else StopReason.MAX_EPOCHS
