@@ -38,7 +38,7 @@ class Folding:
         if isinstance(values, SparseRows):
             return elementwise(self._with_negatives(values), lambda cells: np.maximum(cells, 0))
         folded = np.empty_like(values, shape=(len(values), self.width + len(self.signed)))
-        positive = np.maximum(values, _zeros_like(values), out=folded[:, : self.width])
+        positive = positive_part(values, out=folded[:, : self.width])
         np.subtract(positive[:, self._signed], values[:, self._signed], out=folded[:, self.width :])
         return folded
 
@@ -54,10 +54,11 @@ class Folding:
         return _beside(missing, missing[:, self._signed])
 
 
-def _zeros_like(values: Array) -> Array:
-    """Zeros along the contiguous axis: numpy's maximum is four times slower against a scalar."""
+def positive_part(values: Array, out: Array | None = None) -> Array:
+    """max(values, 0). Against a scalar, numpy's maximum is four times slower than against a row."""
     by_column = values.strides[0] < values.strides[1]
-    return np.zeros((len(values), 1) if by_column else values.shape[1], values.dtype)
+    zeros = np.zeros((len(values), 1) if by_column else values.shape[1], values.dtype)
+    return np.asarray(np.maximum(values, zeros, out=out))
 
 
 def _beside(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:

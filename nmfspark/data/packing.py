@@ -36,7 +36,11 @@ class PackedBlock:
     def unpacked(self) -> Raw:
         if self.centre is None:
             return self.values
-        return np.asarray(self.values * self.unit + self.centre)
+        values = self.values.astype(np.float64)
+        if self.centre.any() or np.any(self.unit != 1):
+            values *= self.unit
+            values += self.centre
+        return values
 
     def to_arrays(self) -> Arrays:
         named = {"centre": self.centre, "unit": self.unit, "labels": self.labels}

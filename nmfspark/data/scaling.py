@@ -48,13 +48,6 @@ class Scaling:
         scaled *= self.gain
         return self._dense_block(scaled.astype(dtype, copy=False), rows.complete, rows.labels)
 
-    def exact_tiles(self, rows: RawBlock) -> Iterator[Block]:
-        """Scale rows for scoring, in float64, a cache-sized tile at a time."""
-        count, width = rows.values.shape
-        step = tile_rows(width) if isinstance(rows.values, np.ndarray) else count
-        for start in range(0, count, step):
-            yield self.apply(RawBlock(rows.values[start : start + step, :], rows.complete))
-
     def tiles(self, packed: PackedBlock) -> Iterator[Block]:
         """Scale a packed block for training, a cache-sized tile at a time."""
         if packed.centre is None or packed.unit is None:

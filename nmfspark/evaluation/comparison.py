@@ -13,15 +13,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nmfspark.blocks.block import concatenate
 from nmfspark.blocks.matrix import Array, Matrix
 from nmfspark.data.table import ScannedTable
 from nmfspark.evaluation.names import CLASSIFIERS, CLUSTERERS, FIT, OK, UNREDUCED
 from nmfspark.evaluation.scores import Score, Trial, failure
 from nmfspark.evaluation.significance import Results, significance
 from nmfspark.evaluation.splits import FOLDS, ScoredRows, as_rows
-from nmfspark.model.assessment import Assessment, embed_and_sum
+from nmfspark.model.assessment import Assessment
 from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.model.scoring import score_rows
 from nmfspark.store.schemas import MetricRow
 
 log = logging.getLogger(__name__)
@@ -113,7 +113,7 @@ class Comparison:
 
     def _scaled(self, table: ScannedTable, scale: str) -> Matrix:
         _, scaling, _ = table.scaled(scale, centred=False)
-        return concatenate(list(scaling.exact_tiles(as_rows(self.sample.values)))).values
+        return scaling.apply(as_rows(self.sample.values)).values
 
     def _embed(
         self, table: ScannedTable, fit: FitSettings, is_test: Array
@@ -124,12 +124,11 @@ class Comparison:
         embedding = np.empty((len(self.sample), model.k), np.float32)
         is_test = is_test | self.as_thesis
         for rows in filter(len, map(np.flatnonzero, (~is_test, is_test))):  # the test rows last
-            tiles = model.scaling.exact_tiles(as_rows(self.sample.values[rows, :]))
-            arrays, sums = embed_and_sum(model, list(tiles))
-            embedding[rows] = arrays["embedding"]
+            scored = score_rows(model, as_rows(self.sample.values[rows, :]), errors=True, sums=True)
+            embedding[rows] = scored.embedding
         if not np.isfinite(embedding).all():
             raise ValueError("its embedding is not finite")
-        if (error := Assessment(model, sums).figures().get("relative_error")) is not None:
+        if (error := Assessment(model, scored.sums).figures().get("relative_error")) is not None:
             figures.append(Score(FIT, "relative_error", value=error))
         return embedding, figures
 

@@ -8,24 +8,10 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, Matrix, SparseRows, elementwise, row_energy
-from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.model.fitted import Model
 
-_HANDFUL = 10  # rows
-_ENOUGH_ROWS = 100  # in a smaller table, a handful of rows is no surprise
-
-
-def embed_and_sum(model: Model, tiles: list[Block]) -> tuple[Arrays, Arrays]:
-    """The rows' float32 `embedding` and, if the method has an inverse, `error`; and their sums."""
-    embeddings = [model.embed(tile) for tile in tiles]
-    sums = sum_arrays(_sums(model, tile) for tile in tiles)
-    rows = {"embedding": np.concatenate(embeddings, dtype=np.float32)}
-    if model.method.invertible:
-        errors = np.concatenate([model.row_errors(*pair) for pair in zip(tiles, embeddings)])
-        observed = np.concatenate([tile.observed_per_row for tile in tiles])
-        sums["squared_error"] = np.square(errors, dtype=np.float64) @ observed
-        rows["error"] = errors.astype(np.float32)
-    return rows, sums
+_FEW_ROWS = 10
+_MIN_TABLE_ROWS = 100  # in a smaller table, it is normal for a few rows to hold the variance
 
 
 @dataclass(frozen=True)
@@ -44,17 +30,18 @@ class Assessment:
         return figures
 
     def skewed_features(self, rows: int) -> list[str]:
-        """Features whose variance comes from a handful of rows: (Σz²)² / Σz⁴ counts those rows."""
-        if self.model.scale != "standard" or rows < _ENOUGH_ROWS:
+        """Features whose variance comes from a few rows: (Σz²)² / Σz⁴ counts those rows."""
+        if self.model.scale != "standard" or rows < _MIN_TABLE_ROWS:
             return []
         squares, fourths = self.sums["squares"], self.sums["fourths"]
-        skewed = (fourths > 0) & (squares**2 <= _HANDFUL * fourths)
+        skewed = (fourths > 0) & (squares**2 <= _FEW_ROWS * fourths)
         for source, span in self.model.layout.spans():
             skewed[span] &= source.kind != "category"  # rare values are not scaled up
         return [self.model.layout.features[index] for index in np.flatnonzero(skewed)]
 
 
-def _sums(model: Model, tile: Block) -> Arrays:
+def assessment_sums(model: Model, tile: Block, squared_errors: Array | None) -> Arrays:
+    """One scaled tile's part of the sums that `Assessment` reads."""
     squares = elementwise(tile.values, np.square)
     ones = np.ones(len(tile), squares.dtype)
     sums = {
@@ -63,12 +50,14 @@ def _sums(model: Model, tile: Block) -> Arrays:
         "observed": tile.observed_per_row.sum(),
         "unseen_signs": _unseen_signs(model, tile.values),
     }
-    sums["energy"] = sums["squares"].sum() if model.scale != "none" else _as_given(model, tile)
+    sums["energy"] = sums["squares"].sum() if model.scale != "none" else _raw_energy(model, tile)
+    if squared_errors is not None:
+        sums["squared_error"] = squared_errors.sum()
     return sums
 
 
-def _as_given(model: Model, tile: Block) -> Array:
-    """Energy under `scale="none"`: with the means that a method may have had taken out."""
+def _raw_energy(model: Model, tile: Block) -> Array:
+    """The sum of squares under `scale="none"`, with any means that were subtracted put back."""
     offset, values = model.scaling.shift / model.scaling.spread, tile.values
     if isinstance(values, SparseRows):
         energy = row_energy(SparseRows(values.stored, values.fill + offset)).sum()

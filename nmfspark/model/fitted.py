@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,15 +10,18 @@ import numpy as np
 
 from nmfspark.blocks.block import Block, tile_rows
 from nmfspark.blocks.matrix import Array, Arrays, SparseRows, row_energy
-from nmfspark.data.folding import Folding
-from nmfspark.data.layout import FeatureLayout, RawBlock
+from nmfspark.data.folding import Folding, positive_part
+from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.scaling import Scaling
-from nmfspark.model.linear_encoder import LinearEncoder
 from nmfspark.model.method import Method
 from nmfspark.model.output_map import OutputMap
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Up to this many multiplications, OpenBLAS works in place rather than repack both matrices.
+_SMALL_PRODUCT = 900_000
+_MIN_TILE_ROWS = 128
 
 
 def factor_names(k: int) -> list[str]:
@@ -36,6 +39,10 @@ class Model:
     folding: Folding | None
     arrays: Arrays
     output: OutputMap
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the cached matrices, which would otherwise travel with every Spark task."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def k(self) -> int:
@@ -80,34 +87,51 @@ class Model:
             return None
         return ["positive"] * self.folding.width + ["negative"] * len(self.folding.signed)
 
+    @cached_property
+    def tile_rows(self) -> int:
+        """How many dense rows to score at once."""
+        rows = tile_rows(self.layout.width)
+        if self._encoder is None:
+            return rows
+        small = _SMALL_PRODUCT // (self.layout.width * self.k)
+        return min(max(min(small, rows // 2), _MIN_TILE_ROWS), rows)
+
     def embed(self, block: Block) -> Array:
         """rows × k, for a scaled block."""
-        codes = self.method.encode(self.arrays, self.folding(block) if self.folding else block)
-        return self.output.apply(codes) * self._code_unit
-
-    def score(self, rows: RawBlock, with_errors: bool = False) -> tuple[Array, Array | None]:
-        """The embedding of rows in the user's units, and each row's error if asked.
-
-        This works in float64, so that a row's result does not depend on its batch.
-        """
-        self.layout.raise_if_invalid(rows.quality_counts)
-        is_plain = rows.complete and isinstance(rows.values, np.ndarray)
-        if is_plain and not with_errors and self._linear_encoder:
-            return self._linear_encoder(rows.values), None
-        embeddings, errors = [], []
-        for tile in self.scaling.exact_tiles(rows):
-            embeddings.append(self.embed(tile))
-            if with_errors:
-                errors.append(self.row_errors(tile, embeddings[-1]))
-        return np.concatenate(embeddings), np.concatenate(errors) if with_errors else None
+        values, encoder = block.values, self._encoder
+        if encoder is None or block.missing is not None or isinstance(values, SparseRows):
+            codes = self.method.encode(self.arrays, self.folding(block) if self.folding else block)
+            return self.output.apply(codes) * self._code_unit
+        of_values, of_positive_parts = encoder
+        embedding: Array = values @ of_values
+        if of_positive_parts is None:
+            return embedding
+        embedding += positive_part(values) @ of_positive_parts
+        return positive_part(embedding)
 
     @cached_property
-    def _linear_encoder(self) -> LinearEncoder | None:
+    def _encoder(self) -> tuple[Array, Array | None] | None:
+        """Folding, encoding and ordering as two features × k matrices, if the method allows it.
+
+        The negative part of z is max(z, 0) - z, so a folded row times V is z·A + max(z, 0)·B,
+        and no folded copy of the rows is needed. B is None if the method does not fold.
+        """
         matrix = self.method.encoding_matrix(self.arrays)
         if matrix is None:
             return None
-        ordered = self.output.apply(matrix.astype(np.float64)) * self._code_unit
-        return LinearEncoder.of(ordered, self.scaling, self.folding)
+        matrix = np.ascontiguousarray(self.output.apply(matrix) * self._code_unit, np.float64)
+        if self.folding is None:
+            return matrix, None
+        positive = matrix[: self.folding.width]
+        negative = np.zeros_like(positive)
+        negative[self.folding.signed] = matrix[self.folding.width :]
+        return -negative, positive + negative
+
+    @cached_property
+    def _decoder(self) -> tuple[Array, Array]:
+        """D and o such that `rebuild` is embedding·D + o, for a method that decodes linearly."""
+        origin = self.rebuild(np.zeros((1, self.k)))
+        return (self.rebuild(np.eye(self.k) * self._code_unit) - origin) / self._code_unit, origin
 
     def invert(self, embedding: Array) -> Array:
         """Rows in the user's units."""
@@ -119,22 +143,29 @@ class Model:
         codes = self.output.undo(embedding / self._code_unit)
         return self._unfolded(self.method.decode(self.arrays, codes))
 
-    def row_errors(self, block: Block, embedding: Array) -> Array:
-        """Each row's root mean square error over its observed cells, on the scaled table."""
-        observed = np.maximum(block.observed_per_row, 1)
-        return np.asarray(np.sqrt(self.squared_errors(block, embedding) / observed))
+    def residuals(self, block: Block, embedding: Array) -> Array:
+        """Rebuilt less actual cells of a dense, scaled block, and 0 where a cell is missing."""
+        if self.method.decodes_linearly:
+            decoder, origin = self._decoder
+            # The block's own memory order makes the subtraction one contiguous loop.
+            residuals = np.matmul(embedding, decoder, out=np.empty_like(block.values, np.float64))
+            if origin.any():
+                residuals += origin
+        else:
+            residuals = self.rebuild(embedding)
+        residuals -= block.values
+        if block.missing is not None:
+            residuals *= ~block.missing
+        return np.asarray(residuals)
 
     def squared_errors(self, block: Block, embedding: Array) -> Array:
         """Each row's sum of squared errors over its observed cells."""
         if not isinstance(block.values, SparseRows):
-            residual = self.rebuild(embedding) - block.values
-            if block.missing is not None:
-                residual *= ~block.missing
-            return row_energy(residual) * self.unit**2
+            return row_energy(self.residuals(block, embedding)) * self.unit**2
         errors = np.empty(len(block))
         by_tile = np.ones(len(block), bool)
         if self.method.decodes_linearly:
-            errors = self._linear_errors(block.values, embedding)
+            errors = self._sparse_squared_errors(block.values, embedding)
             by_tile = block.observed_per_row < block.width
         rows, step = np.flatnonzero(by_tile), tile_rows(block.width)
         for start in range(0, len(rows), step):
@@ -142,10 +173,10 @@ class Model:
             errors[tile] = self.squared_errors(block[tile].densified(), embedding[tile])
         return errors
 
-    def _linear_errors(self, values: SparseRows, embedding: Array) -> Array:
+    def _sparse_squared_errors(self, values: SparseRows, embedding: Array) -> Array:
         """‖s - cD‖² = ‖s‖² - 2 c·(sDᵀ) + c(DDᵀ)cᵀ, at the cost of the non-zeros s."""
-        origin = self.rebuild(np.zeros((1, self.k)))
-        decoder = np.vstack([self.rebuild(np.eye(self.k)) - origin, origin - values.fill])
+        decoder, origin = self._decoder
+        decoder = np.vstack([decoder, origin - values.fill])
         codes = np.hstack([embedding, np.ones((len(embedding), 1))])
         stored = SparseRows(values.stored.astype(np.float64), np.zeros(values.shape[1]))
         cross = codes @ (decoder @ decoder.T) - 2 * (stored @ decoder.T)

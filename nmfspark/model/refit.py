@@ -13,6 +13,7 @@ from nmfspark.blocks.matrix import Array, dense
 from nmfspark.data.layout import RawBlock
 from nmfspark.model.fitted import Model
 from nmfspark.model.output_map import OutputMap
+from nmfspark.model.scoring import score_rows
 
 
 def matched_to(parent: Model, model: Model, sample: Block) -> tuple[Model, Array]:
@@ -52,4 +53,6 @@ def _on_all_columns(*models: Model) -> list[Array]:
 
 def _embedded_by(parent: Model, model: Model, sample: Block) -> Array:
     raw = (model.scaling.invert(dense(tile.values)) for tile in sample.tiles())
-    return np.concatenate([parent.score(RawBlock(values, complete=False))[0] for values in raw])
+    return np.concatenate(
+        [score_rows(parent, RawBlock(values, complete=False)).embedding for values in raw]
+    )

@@ -25,6 +25,7 @@ from nmfspark.methods.registry import METHODS, method_class
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.fitting import FitSettings, fit_model
 from nmfspark.model.method import Method
+from nmfspark.model.scoring import score_rows
 from nmfspark.options import options_of
 from nmfspark.sklearn import inputs
 
@@ -80,7 +81,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         """rows × k. A DataFrame's columns are matched by name."""
         data = self._as_in_training(X)
         embedding: Array = np.empty((inputs.count_rows(data), self.model_.k), _float_type(X))
-        return self._filled(embedding, data, lambda rows: self.model_.score(rows)[0])
+        return self._filled(embedding, data, lambda rows: score_rows(self.model_, rows).embedding)
 
     @available_if(_is_invertible)
     def inverse_transform(self, X: Any) -> Any:
@@ -101,7 +102,9 @@ class Estimator(TransformerMixin, BaseEstimator):
         """Each row's root mean square error on the scaled table, over its observed cells."""
         data = self._as_in_training(X)
         errors = np.empty(inputs.count_rows(data))
-        return self._filled(errors, data, lambda rows: self.model_.score(rows, True)[1])
+        return self._filled(
+            errors, data, lambda rows: score_rows(self.model_, rows, errors=True).errors
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)

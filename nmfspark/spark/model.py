@@ -21,6 +21,7 @@ from nmfspark.errors import InputError
 from nmfspark.model.fitted import Model
 from nmfspark.model.method import Training
 from nmfspark.model.overview import as_html, factor_lines
+from nmfspark.model.scoring import score_rows
 from nmfspark.spark.columns import require_new_names
 from nmfspark.spark.engine.packing import row_reader
 from nmfspark.spark.params import ReducerParams
@@ -95,13 +96,15 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
         def embed(batch: pa.RecordBatch) -> list[pa.Array]:
             with task_thread_limit():
                 parts = model.layout.bounded_slices(batch)
-                scored = [model.score(read(part), bool(error_column)) for part in parts]
-            embedding = np.concatenate([np.empty((0, model.k)), *(rows for rows, _ in scored)])
+                scored = [
+                    score_rows(model, read(part), errors=bool(error_column)) for part in parts
+                ]
+            embedding = np.concatenate([np.empty((0, model.k)), *(s.embedding for s in scored)])
             columns = [
                 as_lists(embedding.astype(np.float32)) if as_array else as_vectors(embedding)
             ]
             if error_column:
-                columns.append(pa.array(np.concatenate([[], *(errors for _, errors in scored)])))
+                columns.append(pa.array(np.concatenate([[], *(s.errors for s in scored)])))
             return columns
 
         return map_rows(dataset, embed, added)

@@ -17,9 +17,10 @@ from nmfspark.data.columns import FeatureColumn, as_vectors
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.methods import N2MFN2, PCA
 from nmfspark.methods.registry import METHODS
-from nmfspark.model.assessment import Assessment, embed_and_sum
+from nmfspark.model.assessment import Assessment
 from nmfspark.model.output_map import OutputMap
 from nmfspark.model.refit import matched_to
+from nmfspark.model.scoring import score_rows
 from nmfspark.sklearn.estimator import Estimator, estimator_class
 from nmfspark.sklearn.inputs import chunks
 from nmfspark.stored_model import from_records, to_records
@@ -66,7 +67,7 @@ def test_an_unseen_sign_is_read_as_zero_and_counted():
     assert estimator.components_.shape == (2, 6)
     np.testing.assert_array_equal(estimator.transform(VALUES), estimator.transform(counts))
     model = estimator.model_
-    _, sums = embed_and_sum(model, [model.scaling.apply(RawBlock(VALUES, complete=True))])
+    sums = score_rows(model, RawBlock(VALUES, complete=True), sums=True).sums
     assert Assessment(model, sums).figures()["unseen_signs"] == (VALUES < 0).sum() > 0
 
 

@@ -1,28 +1,27 @@
-"""Embed a whole table once, and hold the result while it is checked and written."""
+"""Embed a whole table once, and cache the result while it is checked and written."""
 
 from __future__ import annotations
 
-import json
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.blocks.sampling import with_keys
 from nmfspark.data.columns import QualityCounts, as_lists
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.packing import PackedBlock
-from nmfspark.data.table import quality_counts_from_arrays, quality_counts_to_arrays
-from nmfspark.model.assessment import Assessment, embed_and_sum
+from nmfspark.data.table import quality_counts_from_arrays
+from nmfspark.model.assessment import Assessment
 from nmfspark.model.fitted import Model, factor_names
+from nmfspark.model.scoring import score_rows
 from nmfspark.spark.engine.cached_blocks import (
     CachedBlocks,
     StoredBlock,
@@ -35,13 +34,14 @@ from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.spark.runtime.settings import temporary_conf
 
 ROW_ID = T.StructField("row_id", T.LongType())
+_CHOSEN_ROW = "chosen_row."  # with a row's number in the model, it names that row's ids as UTF-8
 
 
 @dataclass(frozen=True)
 class Scores:
     model: Model
     cached: CachedBlocks
-    keys: list[T.StructField]  # the carried columns
+    keys: list[T.StructField]  # the id and label columns
 
     @property
     def assessment(self) -> Assessment:
@@ -53,8 +53,9 @@ class Scores:
 
     def chosen_rows(self) -> list[str]:
         """For a method that chooses actual rows, the keys of one copy of each."""
-        found = sorted(json.loads(name) for what, name in self.quality_counts if what == "chosen")
-        return list(dict(reversed(found)).values())[::-1]
+        summary = self.cached.summary
+        names = (f"{_CHOSEN_ROW}{row}" for row in range(len(self.model.arrays.get("row_keys", ()))))
+        return [summary[name].tobytes().decode() for name in names if name in summary]
 
     def frame(self, as_columns: bool = False) -> DataFrame:
         """The keys, then `embedding` or a column per factor, then `error`."""
@@ -78,7 +79,7 @@ class Scores:
 
 
 def key_columns_of(stored: StoredBlock, numbered: bool) -> pa.Table:
-    """A piece's ids and labels, after each row's place in the table if it has no id."""
+    """A block's ids and labels. If `numbered`, each row's position in the table comes first."""
     if not numbered:
         return stored.key_columns
     numbers = pa.array(np.arange(stored.first_row, stored.first_row + stored.rows))
@@ -95,21 +96,21 @@ def score_blocks(
     numbered: bool,
     staging: Staging | None,
 ) -> Iterator[Scores]:
-    """Embed the very rows that were fitted."""
+    """Score the cached blocks that were fitted, so that the source is not read again."""
 
     def produce(batches: Batches) -> Iterator[tuple[StoredBlock, Arrays]]:
         for stored in stored_blocks_of(batches):
-            tiles = list(model.scaling.tiles(PackedBlock.from_arrays(stored.arrays)))
-            arrays, sums = embed_and_sum(model, tiles)
+            block = PackedBlock.from_arrays(stored.arrays)
+            arrays, sums = _score(model, RawBlock(block.unpacked(), block.complete))
             key_columns = key_columns_of(stored, numbered)
             if "row_keys" in model.arrays:
-                sums |= _chosen_rows(model, tiles, key_columns)
+                sums |= _chosen_rows(model, block, key_columns)
             yield replace(stored, arrays=arrays, key_columns=key_columns), sums
 
     with (
         temporary_conf(packed.spark, packed.settings),
         cache_blocks(
-            packed.spark, packed.mapper(), produce, sum_arrays, packed.summary_bytes, staging
+            packed.spark, packed.mapper(), produce, _merge, packed.summary_bytes, staging
         ) as cached,
     ):
         packed.require_same(cached.rows, cached.checksum)
@@ -120,14 +121,10 @@ def score_blocks(
 def score_frame(
     model: Model, frame: DataFrame, key_columns: Sequence[str], staging: Staging | None
 ) -> Iterator[Scores]:
-    """Embed new rows, in one scan."""
-
-    def convert(rows: RawBlock) -> tuple[Arrays, Arrays]:
-        arrays, sums = embed_and_sum(model, list(model.scaling.exact_tiles(rows)))
-        return arrays, sums | quality_counts_to_arrays(rows.quality_counts)
-
+    """Score new rows, in one scan."""
+    score = partial(_score, model)
     with (
-        scanned(frame, model.layout, key_columns, convert, sum_arrays, staging) as cached,
+        scanned(frame, model.layout, key_columns, score, _merge, staging) as cached,
         temporary_conf(cached.spark, cached.settings),
     ):
         scores = Scores(model, cached, key_fields(frame, key_columns))
@@ -140,13 +137,33 @@ def key_fields(frame: DataFrame, names: Sequence[str]) -> list[T.StructField]:
     return [T.StructField(name, frame.schema[name].dataType) for name in names]
 
 
-def _chosen_rows(model: Model, tiles: list[Block], key_columns: pa.Table) -> Arrays:
-    seen = (model.folding(tile) if model.folding else tile for tile in tiles)
-    keys = np.concatenate([with_keys(tile, model.seed).keys for tile in seen]).view(np.int64)
-    _, chosen, rows = np.intersect1d(model.arrays["row_keys"], keys, return_indices=True)
-    texts = (
+def _score(model: Model, rows: RawBlock) -> tuple[Arrays, Arrays]:
+    """The arrays to cache for a block's rows, and its summary."""
+    scored = score_rows(model, rows, errors=True, sums=True)
+    arrays = {"embedding": scored.embedding.astype(np.float32)}
+    if scored.errors is not None:
+        arrays["error"] = scored.errors.astype(np.float32)
+    return arrays, scored.sums
+
+
+def _chosen_rows(model: Model, block: PackedBlock, key_columns: pa.Table) -> Arrays:
+    """The ids of this block's rows that the model chose. It knows them by their training hash."""
+    tiles = (model.folding(tile) if model.folding else tile for tile in model.scaling.tiles(block))
+    hashes = np.concatenate([with_keys(tile, model.seed).keys for tile in tiles]).view(np.int64)
+    _, numbers, rows = np.intersect1d(model.arrays["row_keys"], hashes, return_indices=True)
+    ids = (
         ", ".join(f"{k}={v}" for k, v in row.items()) for row in key_columns.take(rows).to_pylist()
     )
-    return quality_counts_to_arrays(
-        Counter(("chosen", json.dumps(pair)) for pair in zip(chosen.tolist(), texts))
-    )
+    return {f"{_CHOSEN_ROW}{n}": np.frombuffer(t.encode(), np.uint8) for n, t in zip(numbers, ids)}
+
+
+def _merge(summaries: Iterable[Arrays]) -> Arrays:
+    """Add up the sums. Of the copies of a chosen row, keep the one whose ids sort first."""
+    chosen: Arrays = {}
+
+    def without_chosen(summary: Arrays) -> Arrays:
+        for name in [name for name in summary if name.startswith(_CHOSEN_ROW)]:
+            chosen[name] = min(summary[name], chosen.get(name, summary[name]), key=bytes)
+        return {name: array for name, array in summary.items() if name not in chosen}
+
+    return sum_arrays(map(without_chosen, summaries)) | chosen

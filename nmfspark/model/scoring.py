@@ -1,0 +1,49 @@
+"""Score rows with a fitted model. The estimators, the jobs and the evaluation all come here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nmfspark.blocks.matrix import Array, Arrays
+from nmfspark.blocks.partitions import sum_arrays
+from nmfspark.data.layout import RawBlock
+from nmfspark.data.table import quality_counts_to_arrays
+from nmfspark.model.assessment import assessment_sums
+from nmfspark.model.fitted import Model
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    embedding: Array  # rows × k
+    errors: Array | None  # each row's root mean square error over its observed, scaled cells
+    sums: Arrays  # these add up over blocks, and `Assessment` reads the totals
+
+
+def score_rows(
+    model: Model, rows: RawBlock, *, errors: bool = False, sums: bool = False
+) -> ScoredRows:
+    """Embed rows that are in the user's units. A method without an inverse gives no errors.
+
+    This works in float64, so that a row's result does not depend on its batch. Invalid
+    cells raise, except with `sums`, which counts them so that a scan can report them all at once.
+    """
+    if not sums:
+        model.layout.raise_if_invalid(rows.quality_counts)
+    count = rows.values.shape[0]
+    embedding = np.empty((count, model.k))
+    row_errors = np.empty(count) if errors and model.method.invertible else None
+    totals = quality_counts_to_arrays(rows.quality_counts) if sums else {}
+    step = model.tile_rows if isinstance(rows.values, np.ndarray) else max(count, 1)
+    for start in range(0, count, step):
+        span = slice(start, start + step)
+        tile = model.scaling.apply(RawBlock(rows.values[span, :], rows.complete))
+        embedding[span] = codes = model.embed(tile)
+        squared_errors = None
+        if row_errors is not None:
+            squared_errors = model.squared_errors(tile, codes)
+            row_errors[span] = np.sqrt(squared_errors / np.maximum(tile.observed_per_row, 1))
+        if sums:
+            totals = sum_arrays([totals, assessment_sums(model, tile, squared_errors)])
+    return ScoredRows(embedding, row_errors, totals)
