@@ -63,7 +63,7 @@ reproduce: install
 		$(if $(MOVIELENS),--movielens "$(MOVIELENS)")
 
 reference: $(INSTALLED)
-	@$(RUN) python -m docs.reference > docs/reference.md
+	@$(RUN) python -m docs.reference
 
 java:
 	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 \

@@ -1,12 +1,32 @@
-"""Prints docs/reference.md from the declarations of flags, parameters and options."""
+"""Writes docs/reference.md and the API's stubs from the declarations of flags and options.
 
+The stubs have no module of the same name, so they hide no source from mypy.
+"""
+
+import inspect
 from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from textwrap import indent
+from typing import Any
 
+import nmfspark
 from nmfspark.cli import COMMANDS
 from nmfspark.methods.registry import METHODS, method_class
 from nmfspark.options import Option, options_of
-from nmfspark.spark.params import PARAMETERS
+from nmfspark.sklearn.estimator import SHARED_PARAMETERS, estimator_class
+from nmfspark.spark.params import PARAMETERS, BaseParams
 from nmfspark.workflows.settings import flag
+
+ROOT = Path(__file__).parents[1]
+STUB_HEADER = """# `make reference` writes this file from the options' declarations. Do not edit it.
+# fmt: off
+# ruff: noqa
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, Literal
+
+"""
 
 
 def shared(owners: dict[str, dict[str, Option]]) -> list[tuple[str, str, str]]:
@@ -25,6 +45,10 @@ def table(header: list[str], rows: list[tuple[str, ...]]) -> str:
     cells = [header, ["---"] * len(header)]
     cells += [[f"`{name}`", *(text.replace("*", r"\*") for text in rest)] for name, *rest in rows]
     return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+
+
+def parameter_table(options: dict[str, Option]) -> str:
+    return table(["Parameter", "Meaning"], [(name, o.described) for name, o in options.items()])
 
 
 def page() -> str:
@@ -47,10 +71,13 @@ repeated, and is the mapping `options` elsewhere.
 
 ## Reducer
 
-{table(["Parameter", "Meaning"], [(name, each.described) for name, each in PARAMETERS.items()])}
+{parameter_table(PARAMETERS)}
 
-The scikit-learn estimators take `n_components`, `scale`, `categorical` and `random_state`,
-and their method's options.
+## scikit-learn estimators
+
+Each takes these, and its method's options.
+
+{parameter_table(SHARED_PARAMETERS)}
 
 ## Options of methods
 
@@ -60,5 +87,71 @@ and their method's options.
 """
 
 
+def docstring(owner: Any) -> str:
+    return indent(f'r"""{inspect.getdoc(owner)}\n"""\n', "    ")
+
+
+def parameter(declared: inspect.Parameter) -> str:
+    if declared.name == "self":
+        return "self"
+    default = "" if declared.default is declared.empty else f" = {declared.default!r}"
+    return f"{declared.name}: {declared.annotation}{default}"
+
+
+def function_stub(function: Callable[..., Any]) -> str:
+    signature = inspect.signature(function)
+    given = list(signature.parameters.values())
+    parts = [parameter(each) for each in given if each.kind != each.KEYWORD_ONLY]
+    if keywords := [parameter(each) for each in given if each.kind == each.KEYWORD_ONLY]:
+        parts = ["\n    " + ",\n    ".join([*parts, "*", *keywords]) + ",\n"]
+    head = f"def {function.__name__}({', '.join(parts)}) -> {signature.return_annotation}:"
+    return f"{head}\n{docstring(function)}\n"
+
+
+def sklearn_stub() -> str:
+    text = "from dataclasses import KW_ONLY, dataclass\n"
+    text += "from numpy.random import RandomState\n"
+    text += "from nmfspark.sklearn.estimator import Estimator\n"
+    for made in map(estimator_class, METHODS):
+        first, *rest = map(parameter, inspect.signature(made).parameters.values())
+        text += f"\n@dataclass(eq=False, repr=False)\nclass {made.__name__}(Estimator):\n"
+        text += docstring(made) + "".join(f"    {line}\n" for line in [first, "_: KW_ONLY", *rest])
+    return text
+
+
+def spark_stub() -> str:
+    body = "".join(f"{name}: Param[Any]\n" for name in PARAMETERS) + "\n"
+    for name, member in vars(BaseParams).items():
+        if name.startswith(("__init__", "get", "set")):
+            body += function_stub(member)
+    return (
+        "# mypy: disable-error-code=override\n"
+        "from pyspark.ml.param import Param\nfrom typing_extensions import Self\n"
+        "from nmfspark.spark.params import BaseParams\n\n"
+        f"class ReducerParams(BaseParams):\n{indent(body, '    ')}"
+    )
+
+
+def jobs_stub() -> str:
+    """The public functions of `workflows` that take a command's flags."""
+    public = [getattr(nmfspark, name) for name in nmfspark.__all__]
+    jobs = [each for each in public if each.__module__.startswith("nmfspark.workflows.")]
+    text = "from nmfspark.workflows.inputs import Data\n"
+    for job in jobs:
+        result = inspect.signature(job).return_annotation
+        if home := inspect.unwrap(job).__globals__.get(result):
+            text += f"from {home.__module__.partition('._')[0]} import {result}\n"
+    return text + "\n" + "".join(map(function_stub, jobs))
+
+
+def generated_files() -> dict[Path, str]:
+    stubs = {"sklearn": sklearn_stub(), "spark": spark_stub(), "workflows": jobs_stub()}
+    return {ROOT / "docs/reference.md": page()} | {
+        ROOT / "nmfspark" / package / "signatures.pyi": f"{STUB_HEADER}{text.rstrip()}\n"
+        for package, text in stubs.items()
+    }
+
+
 if __name__ == "__main__":
-    print(page(), end="")
+    for path, text in generated_files().items():
+        path.write_text(text, encoding="utf-8")

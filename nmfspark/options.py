@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import datetime
+import inspect
 import numbers
-from collections.abc import Collection
+import textwrap
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nmfspark.errors import InputError, quoted_list, unknown_name
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 _KIND_NAMES = {
     int: "a whole number",
     float: "a number",
@@ -32,6 +35,14 @@ class Option:
     choices: Collection[str] = ()
     many: bool = False  # a list of such values
     words: Collection[str] = ()  # accepted in place of a number
+    typed: str | None = None  # the annotation, where `kind` does not say all that is accepted
+
+    @property
+    def annotation(self) -> str:
+        item = "dict[str, Any]" if self.kind is dict else self.kind.__name__
+        item = " | ".join([item, *(f"Literal[{word!r}]" for word in self.words)])
+        given = self.typed or (f"Sequence[{item}] | {item}" if self.many else item)
+        return f"{given} | None" if self.default is None else given
 
     @property
     def allowed(self) -> str:
@@ -102,6 +113,34 @@ def like(owner: Any, name: str) -> Any:
 
 def options_of(owner: Any) -> dict[str, Option]:
     return {each.name: each.metadata["option"] for each in fields(owner) if each.metadata}
+
+
+def with_parameters(doc: str | None, options: Mapping[str, Option]) -> str:
+    """The docstring, followed by a section on the options in numpydoc's style."""
+    lines = [inspect.cleandoc(doc or ""), "", "Parameters", "----------"]
+    for name, declared in options.items():
+        lines += [name, textwrap.indent(textwrap.fill(declared.described, 88), "    ")]
+    return "\n".join(lines)
+
+
+def takes_keywords(
+    options: Mapping[str, Option], required: Collection[str] = ()
+) -> Callable[[Function], Function]:
+    """Show `options` in place of a function's `**kwargs`, to `help()` and in the stubs."""
+
+    def decorate(function: Function) -> Function:
+        signature, keyword = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY
+        parameters = list(signature.parameters.values())[:-1]
+        for name, declared in options.items():
+            default, annotation = declared.default, declared.annotation
+            if name in required:
+                default, annotation = signature.empty, annotation.removesuffix(" | None")
+            parameters += [inspect.Parameter(name, keyword, default=default, annotation=annotation)]
+        vars(function)["__signature__"] = signature.replace(parameters=parameters)
+        function.__doc__ = with_parameters(function.__doc__, options)
+        return function
+
+    return decorate
 
 
 def _from_text(text: str) -> Any:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import field, make_dataclass
+import inspect
+from collections.abc import Callable
+from dataclasses import field, make_dataclass, replace
 from functools import cache
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -26,14 +27,15 @@ from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.fitting import FitSettings, fit_model
 from nmfspark.model.method import Method
 from nmfspark.model.scoring import score_rows
-from nmfspark.options import options_of
+from nmfspark.options import Option, options_of, with_parameters
 from nmfspark.sklearn import inputs
 
-_SHARED_PARAMETERS = {
-    "n_components": (None, options_of(FitSettings)["k"].help),
-    "scale": ("standard", options_of(FitSettings)["scale"].help),
-    "categorical": (None, "Names of a DataFrame's columns to one-hot encode."),
-    "random_state": (0, options_of(FitSettings)["seed"].help),
+Self = TypeVar("Self", bound="Estimator")
+_FIT = options_of(FitSettings)
+_RENAMED = {"k": "n_components", "seed": "random_state"}  # as scikit-learn spells them
+SHARED_PARAMETERS = {_RENAMED.get(name, name): declared for name, declared in _FIT.items()} | {
+    "random_state": replace(_FIT["seed"], typed="int | RandomState | None"),
+    "categorical": Option(None, "Names of a table's columns to one-hot encode.", str, many=True),
 }
 
 
@@ -45,14 +47,15 @@ class Estimator(TransformerMixin, BaseEstimator):
     """Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds."""
 
     method: ClassVar[type[Method]]
-    n_components: int | str | None
-    scale: str
-    categorical: Sequence[str] | None
+    n_components: Any
+    categorical: Any
     random_state: Any
 
-    def fit(self, X: Any, y: Any = None) -> Estimator:
+    def fit(self: Self, X: Any, y: Any = None) -> Self:
+        """Learn the factors of X. Only methods that learn from classes read y."""
         options = {name: getattr(self, name) for name in options_of(self.method)}
-        settings = FitSettings(self.method(**options), self.n_components, self.scale, self._seed())
+        given = {name: getattr(self, _RENAMED.get(name, name)) for name in _FIT}
+        settings = FitSettings(self.method(**options), **given | {"seed": self._seed()})
         data = inputs.as_batch(X) if isinstance(X, pd.DataFrame) else inputs.as_matrix(X)
         layout, labels = inputs.layout_of(data, self.categorical), None
         if self.method.supervised or (self.method.uses_labels and y is not None):
@@ -76,6 +79,10 @@ class Estimator(TransformerMixin, BaseEstimator):
         self.notes_ = training.notes
         self.n_iter_ = max(1, sum(m.name == "loss" and m.split == "all" for m in training.metrics))
         return self
+
+    if TYPE_CHECKING:  # scikit-learn provides it, without types
+
+        def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Array: ...
 
     def transform(self, X: Any) -> Array:
         """rows × k. A DataFrame's columns are matched by name."""
@@ -122,13 +129,9 @@ class Estimator(TransformerMixin, BaseEstimator):
     def of(model: Model) -> Estimator:
         """The fitted estimator for a model from any interface."""
         categorical = [source.column for source in model.layout.inputs if source.kind == "category"]
-        estimator = estimator_class(model.method.name)()
-        estimator.set_params(
-            n_components=model.k,
-            scale=model.scale,
-            categorical=categorical or None,
-            random_state=model.seed,
-            **vars(model.method),
+        shared = {_RENAMED.get(n, n): getattr(model, n) for n in _FIT if hasattr(model, n)}
+        estimator: Estimator = estimator_class(model.method.name)().set_params(
+            categorical=categorical or None, **shared, **vars(model.method)
         )
         estimator._adopt(model, named=True)
         return estimator
@@ -191,15 +194,12 @@ class Estimator(TransformerMixin, BaseEstimator):
 def estimator_class(name: str) -> type[Estimator]:
     """The estimator whose parameters are the shared ones and the method's options."""
     method = method_class(name)
-    parameters = _SHARED_PARAMETERS | {
-        option: (declared.default, declared.help) for option, declared in options_of(method).items()
-    }
+    parameters = SHARED_PARAMETERS | options_of(method)
     fields = [
-        (parameter, Any, field(default=default, kw_only=parameter != "n_components"))
-        for parameter, (default, _) in parameters.items()
+        (key, each.annotation, field(default=each.default, kw_only=key != "n_components"))
+        for key, each in parameters.items()
     ]
-    lines = "\n".join(f"{parameter}\n    {help}" for parameter, (_, help) in parameters.items())
-    doc = f"{method.__doc__}\n\n{Estimator.__doc__}\n\nParameters\n----------\n{lines}"
+    doc = with_parameters(f"{inspect.getdoc(method)}\n\n{Estimator.__doc__}", parameters)
     made = make_dataclass(
         METHODS[name][1],
         fields,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from pyspark.ml import Estimator
 from pyspark.ml.util import DefaultParamsReadable, MLWritable, MLWriter
 from pyspark.sql import DataFrame
@@ -11,6 +9,7 @@ from pyspark.sql import DataFrame
 from nmfspark.errors import InputError
 from nmfspark.methods.registry import make_method
 from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.options import options_of
 from nmfspark.progress import log_epoch
 from nmfspark.spark.engine.packing import layout_of, packed_table
 from nmfspark.spark.engine.storage import staging_in
@@ -26,16 +25,14 @@ class Reducer(Estimator[ReducerModel], ReducerParams, DefaultParamsReadable["Red
     >>> reduced = model.transform(df)
     """
 
-    def __init__(self, **params: Any) -> None:
-        super().__init__()
-        self.setParams(**params)
-
     def write(self) -> MLWriter:
         return Writer(self)
 
     def _fit(self, dataset: DataFrame) -> ReducerModel:
         method = make_method(self._get("method"), self._get("options"))
-        settings = FitSettings(method, self._get("k"), self._get("scale"), self._get("seed"))
+        settings = FitSettings(
+            method, **{name: self._get(name) for name in options_of(FitSettings)}
+        )
         if self._get("errorCol"):
             method.require_inverse()
         label = method.label_to_read(self._get("labelCol"), "labelCol")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +31,8 @@ from nmfspark.spark.scan.plan import map_rows
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from nmfspark.sklearn.estimator import Estimator
 
 _REBUILT_TYPES: dict[str, T.DataType] = {
     "number": T.DoubleType(),
@@ -74,7 +76,7 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
         }
         return as_html({**facts, **factor_lines(model)}, training.notes if training else ())
 
-    def to_sklearn(self) -> Any:
+    def to_sklearn(self) -> Estimator:
         """The same model as a scikit-learn estimator, which needs no JVM."""
         from nmfspark.sklearn.estimator import Estimator
 

@@ -42,11 +42,9 @@ from nmfspark.workflows.inputs import Data, job_session, open_source, select_row
 log = logging.getLogger(__name__)
 
 
+@EvaluateSettings.as_keywords
 def evaluate(data: Data = None, **settings: Any) -> Evaluation:
-    """Compare methods on `data`, a DataFrame, table name or path, as `nmfspark evaluate` does.
-
-    The keyword arguments are that command's flags: `store`, `label`, `methods`, `k` and so on.
-    """
+    """Compare methods on `data`, a DataFrame, table name or path, as `nmfspark evaluate` does."""
     chosen, frame = settings_for(EvaluateSettings, data, settings)
     with job_session(chosen, frame) as spark:
         features = chosen.without_group()

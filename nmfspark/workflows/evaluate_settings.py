@@ -11,10 +11,10 @@ from nmfspark.errors import InputError
 from nmfspark.evaluation.names import CLASSIFIERS, CLUSTERERS
 from nmfspark.limits import MAX_FACTORS, MAX_SCORED_ROWS
 from nmfspark.locations import Location
-from nmfspark.methods.registry import DEFAULT_METHOD, METHODS, make_method, method_class
+from nmfspark.methods.registry import DEFAULT_METHOD, METHODS
 from nmfspark.model.auto_k import AUTO
 from nmfspark.model.method import Method
-from nmfspark.options import option, options_of
+from nmfspark.options import option
 from nmfspark.workflows.settings import FeatureSettings, check_run_id
 
 _USUAL_KS = (2, 5, 10)
@@ -74,21 +74,7 @@ class EvaluateSettings(FeatureSettings):
         return [name for name in _SCORERS if name in (self.scorers or _SCORERS)]
 
     def chosen_methods(self) -> list[Method]:
-        """An option without a method's name goes to each method that has it."""
-        names = list(dict.fromkeys(self.methods))
-        options = {str(key): value for key, value in (self.options or {}).items()}
-        shared = {"recipe": "paper"} if self.as_thesis else {}
-        for key in [key for key in options if "." not in key]:
-            shared[key] = options.pop(key)
-            if not any(key in options_of(method_class(name)) for name in names):
-                make_method(names[0], {key: shared[key]})  # raises, suggesting the nearest
-        spelt_out = {
-            f"{name}.{key}": value
-            for name in names
-            for key, value in shared.items()
-            if key in options_of(method_class(name))
-        }
-        return [self.method_named(name, spelt_out | options) for name in names]
+        return self.methods_named(self.methods, **({"recipe": "paper"} if self.as_thesis else {}))
 
     def ks_for(self, width: int) -> list[int | str]:
         if self.fractions:  # 0.29 × 100 is a hair under 29

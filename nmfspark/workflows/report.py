@@ -17,11 +17,9 @@ from nmfspark.workflows.settings import ReportSettings
 log = logging.getLogger(__name__)
 
 
+@ReportSettings.as_keywords
 def write_report(**settings: Any) -> Path:
-    """Write the page, as `nmfspark report` does, and return its path.
-
-    The keyword arguments are that command's flags: `store`, `run_id` and `report`.
-    """
+    """Write the page, as `nmfspark report` does, and return its path."""
     chosen = ReportSettings.of(settings)
     path = chosen.file
     _require_replaceable(path)

@@ -7,18 +7,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from nmfspark.errors import InputError, unknown_name
 from nmfspark.limits import ABANDONED_AFTER_HOURS
 from nmfspark.locations import Location
-from nmfspark.methods.registry import DEFAULT_METHOD, METHODS, make_method
+from nmfspark.methods.registry import DEFAULT_METHOD, METHODS, make_method, method_class
 from nmfspark.model.fitting import FitSettings
 from nmfspark.model.method import Method
-from nmfspark.options import like, option, options_of
+from nmfspark.options import Function, like, option, options_of, takes_keywords
 from nmfspark.spark.sources.csv.options import CsvOptions
 
 Settings = TypeVar("Settings", bound="StoreSettings")
@@ -62,6 +62,14 @@ class StoreSettings:
             if not checked.get(name):
                 raise InputError(f"{flag(name)} is required. {declared[name].help}")
         return cls(**checked)
+
+    @classmethod
+    def as_keywords(cls, job: Function) -> Function:
+        """A decorator that shows these settings as the keyword arguments of `job`."""
+        declared = options_of(cls)
+        for name in declared.keys() & {"store", "input", "output", "report"}:
+            declared[name] = replace(declared[name], typed="str | PathLike[str]")
+        return takes_keywords(declared, cls.required)(job)
 
     @property
     def store_location(self) -> Location:
@@ -134,15 +142,25 @@ class FeatureSettings(InputSettings):
         if self.long and self.categorical:
             raise InputError("--categorical does not apply to --long, whose cells are numbers.")
 
-    def method_named(self, name: str, options: Mapping[str, Any] | None = None) -> Method:
-        """The method with its options: the plain ones, and those written METHOD.NAME for it."""
-        by_method: dict[str, dict[str, Any]] = {"": {}}
-        for key, value in ((self.options or {}) if options is None else options).items():
-            owner, _, option_name = str(key).rpartition(".")
-            by_method.setdefault(owner, {})[option_name] = value
-        for other in by_method.keys() - {"", name}:
-            make_method(other, by_method[other])  # a config may serve several, but without typos
-        return make_method(name, by_method[""] | by_method.get(name, {}))
+    def methods_named(self, names: Sequence[str], **defaults: Any) -> list[Method]:
+        """An option goes to each of these methods that has it, unless it is written METHOD.NAME."""
+        own: dict[str, dict[str, Any]] = {name: {} for name in names}
+        for key, value in (self.options or {}).items():
+            owner, _, key = str(key).rpartition(".")
+            if owner:
+                own.setdefault(owner, {})[key] = value
+                continue
+            if not any(key in options_of(method_class(name)) for name in names):
+                make_method(names[0], {key: value})  # raises, suggesting the nearest
+            defaults[key] = value
+        for other in own.keys() - set(names):
+            make_method(other, own[other])  # a config may serve several methods, but without typos
+
+        def made(name: str) -> Method:
+            shared = defaults.keys() & options_of(method_class(name))
+            return make_method(name, {key: defaults[key] for key in shared} | own[name])
+
+        return [made(name) for name in dict.fromkeys(names)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,7 +183,7 @@ class TrainSettings(FeatureSettings):
         self.fit_settings().method.label_to_read(self.label, "--label")
 
     def fit_settings(self) -> FitSettings:
-        return FitSettings(self.method_named(self.method), self.k, self.scale, self.seed)
+        return FitSettings(self.methods_named([self.method])[0], self.k, self.scale, self.seed)
 
 
 @dataclass(frozen=True, kw_only=True)
