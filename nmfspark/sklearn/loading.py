@@ -24,7 +24,7 @@ def load_estimator(
     From a store, this takes the run that scoring would, unless given a `run_id`. It reads through
     the `deltalake` package, to which `storage_options` go.
     """
-    location = Location.parse(path)
+    location = Location.parse(path, local=True)
     if not location.is_path:
         raise InputError(f"Only Spark can open {location}. Use Store(...).model().to_sklearn().")
     saved = location.child("data").text.removeprefix("file://")
