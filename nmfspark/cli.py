@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import logging
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -45,10 +49,33 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> None:
     """Returns on success rather than exiting, which Databricks would count as a failure."""
     try:
-        _run(list(sys.argv[1:] if argv is None else argv))
+        with _stopping_on_signals():
+            _run(list(sys.argv[1:] if argv is None else argv))
     except InputError as error:
         print(f"nmfspark: {redact(str(error))}", file=sys.stderr)
         raise SystemExit(2) from None
+
+
+@contextmanager
+def _stopping_on_signals() -> Iterator[None]:
+    """On Ctrl-C or SIGTERM, let the job clean up, and then exit with one line."""
+
+    def exit_(number: int) -> NoReturn:
+        print(f"nmfspark: Stopped by {signal.Signals(number).name}.", file=sys.stderr)
+        raise SystemExit(128 + number) from None
+
+    def stop(number: int, frame: object) -> NoReturn:
+        logging.disable()  # py4j logs a traceback for an interrupted call
+        stack.callback(logging.disable, logging.NOTSET)
+        stack.callback(exit_, number)  # in place of whatever error the interruption causes
+        signal.signal(number, signal.SIG_DFL)  # a second signal does not wait
+        raise KeyboardInterrupt
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, stop) or signal.SIG_DFL)
+        yield
 
 
 def _task(command: str) -> None:

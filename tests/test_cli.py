@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -41,6 +42,23 @@ def test_bad_flags_give_one_line_and_start_no_spark(argv, message, capsys, monke
         main(argv)
     (line,) = capsys.readouterr().err.splitlines()
     assert exit_.value.code == 2 and message in line
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda n: n.name)
+def test_a_signal_lets_the_job_clean_up_and_gives_one_line(number, capsys, monkeypatch):
+    def job(argv):
+        try:
+            signal.raise_signal(number)
+        finally:
+            print("cleaned up")
+            raise ConnectionError("as from an interrupted call to the JVM")
+
+    before = signal.getsignal(number)
+    monkeypatch.setattr("nmfspark.cli._run", job)
+    with pytest.raises(SystemExit) as exit_:
+        main([])
+    assert capsys.readouterr() == ("cleaned up\n", f"nmfspark: Stopped by {number.name}.\n")
+    assert (exit_.value.code, signal.getsignal(number)) == (128 + number, before)
 
 
 def test_flags_override_the_config(monkeypatch):

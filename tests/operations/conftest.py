@@ -7,6 +7,7 @@ from pathlib import Path
 import pyspark
 import pytest
 
+from nmfspark.spark.runtime.delta_jars import delta_jars
 from tests.operations.drivers import ROOT, Driver, completed
 from tests.operations.nights import fitted, save_source
 from tests.operations.platforms import connect_server, one_machine, two_executors
@@ -66,10 +67,11 @@ def cluster(new_driver, bare_python, package_zip, spark_home):
 
 
 @pytest.fixture(scope="module")
-def connect(new_driver):
+def connect(spark, new_driver):
     if pyspark.__version__.startswith("3."):
         pytest.skip("pyspark 3.5 does not ship the Connect server")
-    return new_driver(connect_server)
+    jars = delta_jars(spark._jvm, spark.sparkContext.getConf())
+    return new_driver(lambda: connect_server(jars))
 
 
 @pytest.fixture(scope="session")

@@ -52,16 +52,17 @@ def executors(spark):
 
 
 @contextmanager
-def connect_server():
+def connect_server(jars):
     """A server with Delta on its class path, on a free port of the loopback address."""
     from pyspark.sql.connect.client.core import DefaultChannelBuilder
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     settings = SMALL | {
+        "spark.driver.memory": "3g",
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": str(port),
-        "spark.driver.extraClassPath": os.pathsep.join(delta_jars._remembered_jars()),
+        "spark.driver.extraClassPath": os.pathsep.join(jars),
         "spark.sql.extensions": delta_jars.EXTENSION,
         "spark.sql.catalog.spark_catalog": delta_jars.CATALOG,
     }
@@ -70,7 +71,7 @@ def connect_server():
 
 
 @contextmanager
-def as_serverless(spark):
+def as_serverless(spark, caches=False):
     """Make a Connect session refuse what Databricks serverless is documented to refuse."""
 
     def refuse(*arguments, **options):
@@ -88,7 +89,8 @@ def as_serverless(spark):
     frame, conf = type(spark.range(0)), type(spark.conf)
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, DATABRICKS_RUNTIME_VERSION="client.5.0"))
-        for name in ("cache", "persist", "unpersist", "checkpoint", "localCheckpoint"):
+        caching = () if caches else ("cache", "persist", "unpersist")
+        for name in (*caching, "checkpoint", "localCheckpoint"):
             stack.enter_context(patch.object(frame, name, refuse))
         for name in ("get", "set", "unset"):
             stack.enter_context(patch.object(conf, name, guarded(getattr(conf, name))))

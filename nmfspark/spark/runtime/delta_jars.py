@@ -1,8 +1,12 @@
 """Putting Delta Lake into a JVM that is already running, as it is under plain `spark-submit`."""
 
+import atexit
 import json
 import logging
 import os
+import shutil
+import tempfile
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,8 +21,14 @@ log = logging.getLogger(__name__)
 EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 CATALOG = "org.apache.spark.sql.delta.catalog.DeltaCatalog"
 
-_DELTA_FOR_SPARK = {"3.5": "3.3.3", "4.0": "4.0.1"}
-_NEWEST_DELTA = "4.4.1"
+# For each Spark: the Delta to fetch by default, and the other series that are built for it.
+_DELTA_FOR_SPARK = {
+    "3.5": ("3.3.3", ("3.",)),
+    "4.0": ("4.0.1", ("4.",)),
+    "4.1": ("4.4.1", ("4.1.", "4.2.", "4.3.", "4.4.")),
+    "4.2": ("4.4.1", ("4.4.",)),
+}
+_NEWEST_KNOWN_DELTA = (4, 4)
 # Delta depends on these too, but every Spark has them: 70 MB not to fetch or ship.
 _GROUPS_IN_SPARK = (
     "com.fasterxml.jackson.core",
@@ -32,15 +42,28 @@ _GROUPS_IN_SPARK = (
 )
 
 
-def coordinate(spark_version: str = pyspark.__version__, delta_version: str | None = None) -> str:
-    """Delta's Maven coordinate, by default at the version of the installed delta-spark."""
+def coordinate(spark_version: str, scala_version: str) -> str:
+    """Delta's Maven coordinate, at the installed delta-spark's version if that suits this Spark."""
     series = ".".join(spark_version.split(".")[:2])
-    version = delta_version or _installed_delta() or _DELTA_FOR_SPARK.get(series, _NEWEST_DELTA)
+    version, suitable = _DELTA_FOR_SPARK.get(series, ("", ()))
+    installed = _installed_delta()
+    is_newer = tuple(map(int, installed.split(".")[:2])) > _NEWEST_KNOWN_DELTA
+    if installed.startswith(suitable) or (is_newer and not version):
+        version = installed
+    if not version:
+        raise InputError(
+            f"No Delta Lake is known for Spark {series}. Use Spark 3.5 to 4.2, or install a "
+            "delta-spark that is built for this one."
+        )
     if version.startswith("3."):
-        return f"io.delta:delta-spark_2.12:{version}"
+        return f"io.delta:delta-spark_{scala_version}:{version}"
     if version.startswith("4.0."):
         return f"io.delta:delta-spark_2.13:{version}"
     return f"io.delta:delta-spark_{series}_2.13:{version}"
+
+
+def scala_version(jvm: Any) -> str:
+    return ".".join(jvm.scala.util.Properties.versionNumberString().split(".")[:2])
 
 
 def add_delta(jvm: Any, conf: pyspark.SparkConf) -> list[str]:
@@ -48,22 +71,34 @@ def add_delta(jvm: Any, conf: pyspark.SparkConf) -> list[str]:
     loader = jvm.Thread.currentThread().getContextClassLoader()
     if loader.getResource(EXTENSION.replace(".", "/") + ".class") is not None:
         return []
-    try:
-        jars = _remembered_jars() or _remember(_resolve(jvm, conf))
-        for jar in jars:
-            loader.addURL(jvm.java.io.File(jar).toURI().toURL())
-    except Py4JError as error:
-        raise InputError(
-            "Could not fetch Delta Lake's JARs from Maven Central. Check the network, or start "
-            f"the job with: spark-submit --packages {coordinate()} (add --repositories URL for a "
-            "mirror, or use --jars with copies of the JARs)."
-        ) from error
+    jars = delta_jars(jvm, conf)
+    for jar in jars:
+        loader.addURL(jvm.java.io.File(jar).toURI().toURL())
     return jars
 
 
-def _resolve(jvm: Any, conf: pyspark.SparkConf) -> list[str]:
+def delta_jars(jvm: Any, conf: pyspark.SparkConf) -> list[str]:
+    """The JARs for the Spark in this JVM. Their list is kept, since resolving takes seconds."""
+    package = coordinate(jvm.org.apache.spark.package.SPARK_VERSION(), scala_version(jvm))
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    listing = Path(cache, "nmfspark", package.replace(":", "_") + ".json")
+    with suppress(OSError, ValueError):
+        if (jars := json.loads(listing.read_text())) and all(map(os.path.isfile, jars)):
+            return list(jars)
+    jars = _resolve(jvm, conf, package)
+    with suppress(OSError):
+        listing.parent.mkdir(parents=True, exist_ok=True)
+        listing.write_text(json.dumps(jars))
+    return list(jars)
+
+
+def _resolve(jvm: Any, conf: pyspark.SparkConf, package: str) -> list[str]:
     """Do what --packages does, without its report. This is Spark's private API."""
-    log.info("Fetching %s (first run only)", coordinate())
+    log.info("Fetching %s (first run only)", package)
+    ivy = conf.get("spark.jars.ivy")
+    if ivy is None and not os.access(jvm.System.getProperty("user.home"), os.W_OK):
+        ivy = tempfile.mkdtemp(prefix="nmfspark-ivy-")  # private, since it holds code to run
+        atexit.register(shutil.rmtree, ivy, ignore_errors=True)
     submit = getattr(getattr(jvm.org.apache.spark.deploy, "SparkSubmit$"), "MODULE$")
     print_to = getattr(submit, "printStream_$eq")
     stderr = jvm.System.err
@@ -74,41 +109,25 @@ def _resolve(jvm: Any, conf: pyspark.SparkConf) -> list[str]:
         jars = jvm.org.apache.spark.util.DependencyUtils.resolveMavenDependencies(
             True,
             ",".join(f"{group}:*" for group in _GROUPS_IN_SPARK),
-            coordinate(),
+            package,
             conf.get("spark.jars.repositories"),
-            conf.get("spark.jars.ivy"),
+            ivy,
             jvm.scala.Option.apply(conf.get("spark.jars.ivySettings")),
         )
+    except Py4JError:
+        raise InputError(
+            "Could not fetch Delta Lake's JARs from Maven Central. Check the network, or start "
+            f"the job with: spark-submit --packages {package} (add --repositories URL for a "
+            "mirror, or use --jars with copies of the JARs)."
+        ) from None  # the original may quote a mirror's credentials
     finally:
         jvm.System.setErr(stderr)
         print_to(stderr)
     return jars.mkString("\n").splitlines()
 
 
-def _installed_delta() -> str | None:
+def _installed_delta() -> str:
     try:
         return metadata.version("delta-spark")
     except metadata.PackageNotFoundError:
-        return None
-
-
-def _list_file() -> Path:
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(cache, "nmfspark", coordinate().replace(":", "_") + ".json")
-
-
-def _remembered_jars() -> list[str]:
-    try:
-        jars = json.loads(_list_file().read_text())
-    except (OSError, ValueError):
-        return []
-    return jars if all(map(os.path.isfile, jars)) else []
-
-
-def _remember(jars: list[str]) -> list[str]:
-    try:
-        _list_file().parent.mkdir(parents=True, exist_ok=True)
-        _list_file().write_text(json.dumps(jars))
-    except OSError as error:  # a read-only home only costs resolving again
-        log.debug("Could not record Delta's JARs: %s", error)
-    return jars
+        return "0.0"

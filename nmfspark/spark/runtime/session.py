@@ -4,10 +4,11 @@ import logging
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,11 @@ def spark_session(
     if existing is not None:
         yield existing
         return
+    on_interrupt = signal.getsignal(signal.SIGINT)
     spark = _start(app_name, catalog, dict(settings or {}))
+    # pyspark's handler calls the JVM in the middle of another call, which breaks the connection.
+    with suppress(ValueError, TypeError):  # not the main thread, or not a handler from Python
+        signal.signal(signal.SIGINT, on_interrupt)
     try:
         yield spark
     finally:
@@ -58,9 +63,10 @@ def require_delta(spark: SparkSession) -> None:
     extensions = spark.conf.get("spark.sql.extensions", None) or ""
     catalog = spark.conf.get("spark.sql.catalog.spark_catalog", None) or "builtin"
     if "delta" not in extensions.lower() or catalog == "builtin":
+        scala = "2.12" if is_connect(spark) else delta_jars.scala_version(spark._jvm)
         raise InputError(
             "This Spark session has no Delta Lake. Stop it, so that nmfspark starts its own, or "
-            f"start it with: --packages {delta_jars.coordinate(spark.version)} "
+            f"start it with: --packages {delta_jars.coordinate(spark.version, scala)} "
             f"--conf spark.sql.extensions={delta_jars.EXTENSION} "
             f"--conf spark.sql.catalog.spark_catalog={delta_jars.CATALOG}"
         )

@@ -1,7 +1,11 @@
+import zipfile
+from pathlib import Path
+
 import pytest
+from pyspark import SparkConf
 
 from nmfspark.errors import InputError
-from nmfspark.spark.runtime.delta_jars import coordinate
+from nmfspark.spark.runtime import delta_jars
 from nmfspark.spark.runtime.session import require_delta, require_java, spark_session
 
 
@@ -13,7 +17,7 @@ def test_a_session_that_is_there_is_used_untouched_and_left_running(spark):
 
 def test_a_session_started_here_suits_one_machine(spark):
     require_delta(spark)
-    assert spark.conf.get("spark.databricks.delta.snapshotPartitions") == "2"
+    assert spark.conf.get("spark.sql.shuffle.partitions") == "2"
 
 
 def test_a_session_without_delta_is_refused(spark):
@@ -24,11 +28,48 @@ def test_a_session_without_delta_is_refused(spark):
 
 
 @pytest.mark.parametrize(
-    ("spark_version", "delta", "artifact"),
-    [("3.5.10", "3.3.3", "2.12"), ("4.0.5", "4.0.1", "2.13"), ("4.2.0", "4.4.1", "4.2_2.13")],
+    ("spark_version", "scala", "installed", "artifact"),
+    [
+        ("3.5.10", "2.12", "3.2.1", "2.12:3.2.1"),
+        ("3.5.10", "2.13", "4.4.1", "2.13:3.3.3"),
+        ("4.0.5", "2.13", "0.0", "2.13:4.0.1"),
+        ("4.0.5", "2.13", "4.4.1", "4.0_2.13:4.4.1"),
+        ("4.1.1", "2.13", "4.0.1", "4.1_2.13:4.4.1"),
+        ("4.2.0", "2.13", "4.3.1", "4.2_2.13:4.4.1"),
+        ("4.3.0", "2.13", "4.5.0", "4.3_2.13:4.5.0"),
+    ],
 )
-def test_maven_coordinates(spark_version, delta, artifact):
-    assert coordinate(spark_version, delta) == f"io.delta:delta-spark_{artifact}:{delta}"
+def test_maven_coordinates(spark_version, scala, installed, artifact, monkeypatch):
+    monkeypatch.setattr(delta_jars, "_installed_delta", lambda: installed)
+    assert delta_jars.coordinate(spark_version, scala) == f"io.delta:delta-spark_{artifact}"
+
+
+def test_a_spark_that_no_known_delta_suits_is_refused(monkeypatch):
+    monkeypatch.setattr(delta_jars, "_installed_delta", lambda: "4.4.1")
+    with pytest.raises(InputError, match="No Delta Lake is known for Spark 4.3"):
+        delta_jars.coordinate("4.3.0", "2.13")
+
+
+def test_jars_are_fetched_without_a_writable_home(spark, tmp_path, monkeypatch):
+    """The only repository is a folder, and the home is below a file, where nobody can write."""
+    jvm, home = spark._jvm, tmp_path / "file/home"
+    home.parent.touch()
+    package = delta_jars.coordinate(spark.version, delta_jars.scala_version(jvm))
+    name = "-".join(package.split(":")[1:]) + ".jar"
+    zipfile.ZipFile(tmp_path / name, "w").close()
+    (tmp_path / "ivy.xml").write_text(
+        '<ivysettings><settings defaultResolver="folder"/><resolvers><filesystem name="folder">'
+        f'<artifact pattern="{tmp_path}/[module]-[revision].[ext]"/>'
+        "</filesystem></resolvers></ivysettings>"
+    )
+    conf = SparkConf(loadDefaults=False).set("spark.jars.ivySettings", str(tmp_path / "ivy.xml"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home))
+    before = jvm.System.setProperty("user.home", str(home))
+    try:
+        (jar,) = delta_jars.delta_jars(jvm, conf)
+    finally:
+        jvm.System.setProperty("user.home", before)
+    assert Path(jar).read_bytes() == (tmp_path / name).read_bytes()
 
 
 def test_missing_or_old_java_gives_the_remedy(tmp_path, monkeypatch):
