@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
@@ -14,16 +13,12 @@ from pyspark.sql import DataFrame, SparkSession
 from nmfspark.errors import InputError
 from nmfspark.progress import showing_log
 from nmfspark.spark.columns import from_long
+from nmfspark.spark.runtime.failures import plain_errors
 from nmfspark.spark.runtime.session import require_delta, spark_session
 from nmfspark.spark.sources.source import Source, read_source
 from nmfspark.workflows.settings import InputSettings, Settings, StoreSettings
 
 Data: TypeAlias = DataFrame | str | os.PathLike[str] | None
-# What a valid condition can still meet in the rows; the match is the message's first sentence.
-_BAD_VALUE = re.compile(
-    r"\[(CAST_INVALID_INPUT|CAST_OVERFLOW|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP)\].*?(\.(?= )|$)",
-    re.MULTILINE,
-)
 
 
 def settings_for(
@@ -51,15 +46,8 @@ def job_session(settings: StoreSettings, frame: DataFrame | None = None) -> Iter
         else:
             spark = frame.sparkSession
         require_delta(spark)
-        try:
+        with plain_errors():
             yield spark
-        except Exception as error:  # a JVM error's Python class depends on the platform
-            if not (found := _BAD_VALUE.search(str(error))):
-                raise
-            raise InputError(
-                f"Spark could not compute the input's rows. {found[0]} Check --where, or the "
-                "query behind the input."
-            ) from None
 
 
 def open_source(

@@ -39,6 +39,7 @@ from nmfspark.spark.engine.storage import (
     open_storage,
 )
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.failures import plain_errors
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.spark.runtime.worker import partition_number, task_thread_limit
 
@@ -89,7 +90,7 @@ def cache_blocks(
         if summary is not None:
             yield _row(partition_number(), position, 0, 0, None, None, arrays_to_bytes(summary))
 
-    with open_storage(spark, mapper, task, staging) as storage:
+    with plain_errors(), open_storage(spark, mapper, task, staging) as storage:
         summary = storage.summary(checked_merge, summary_bytes) if storage.row_counts else {}
         rows, checksum = summary.pop(_CHECK, np.zeros(2, int)).tolist()
         yield CachedBlocks(spark, storage, summary, rows, checksum, summary_bytes)
