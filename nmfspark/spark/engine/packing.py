@@ -80,10 +80,10 @@ def row_reader(frame: DataFrame, layout: FeatureLayout) -> Callable[[pa.RecordBa
     check_types(layout, arrow_schema([fields[name] for name in found]))
     for source, name in zip(layout.inputs, found):
         names = element_names(fields[name], source.width) if source.kind == "vector" else ()
-        if names != source.names and names and set(names) == set(source.names):
+        if names and source.names and names != source.names:
             raise InputError(
-                f"Vector {name!r} holds the model's features in another order. Assemble it as in "
-                f"training: {quoted_list(source.names)}."
+                f"Vector {name!r} holds other features than the model's, or in another order. "
+                f"Assemble it as in training: {quoted_list(source.names)}."
             )
     if found == layout.columns:
         return layout.read
