@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 from nmfspark.blocks.codec import arrays_from_bytes, arrays_to_bytes, as_cell
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import Item, Merge
+from nmfspark.spark.runtime.frames import collect_binary, map_in_arrow
 from nmfspark.spark.runtime.worker import partition_number
 
 SUMMARY_SCHEMA = "partition int, summary binary"
@@ -36,9 +37,9 @@ def collect_merged(summaries: DataFrame, merge: Merge, tasks: int, summary_bytes
         grouped = summaries.repartition(groups, F.col("partition")).sortWithinPartitions(
             "partition"
         )
-        summaries = grouped.mapInArrow(_merging(merge), SUMMARY_SCHEMA)
-    rows = sorted(summaries.collect(), key=lambda row: row.partition)
-    return merge(arrays_from_bytes(row.summary) for row in rows)
+        summaries = map_in_arrow(grouped, _merging(merge), SUMMARY_SCHEMA)
+    rows = sorted(collect_binary(summaries), key=lambda row: row[0])
+    return merge(arrays_from_bytes(summary) for _, summary in rows)
 
 
 def _merging(merge: Merge) -> Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 import os
-import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -26,7 +26,9 @@ from nmfspark.blocks.partitions import Merge
 from nmfspark.errors import InputError
 from nmfspark.locations import Location
 from nmfspark.spark.engine.merging import collect_merged
+from nmfspark.spark.engine.scratch import scratch_folder
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.frames import map_in_arrow
 from nmfspark.spark.runtime.session import is_connect, is_local_master
 
 log = logging.getLogger(__name__)
@@ -68,16 +70,18 @@ def open_storage(
 ) -> Iterator[BlockStorage]:
     """Run `task`, which yields rows of ROW_SCHEMA, once, and keep them until the exit."""
     with ExitStack() as cleanup:
-        if folder := _shared_folder(spark):
-            path = cleanup.enter_context(
-                tempfile.TemporaryDirectory(prefix="nmfspark-", dir=folder)
-            )
+        if _uses_local_files(spark):
+            from pyspark import SparkFiles  # thin Connect clients lack it
+
+            path = cleanup.enter_context(scratch_folder(Path(SparkFiles.getRootDirectory())))
             yield LocalFileStorage.written(spark, mapper, task, path)
             return
         frame = _without_lineage(mapper(task, from_arrow_schema(ROW_SCHEMA)))
         try:
             cleanup.callback(frame.persist().unpersist)
         except PySparkException as refusal:
+            if _can_cache(spark):  # so the fault is in this frame
+                raise
             if staging is None:
                 raise InputError(
                     "This platform refuses to cache. Set stagingPath to a folder that it can "
@@ -144,7 +148,7 @@ class LocalFileStorage:
 
         # The range is split evenly over the cores, however the source was partitioned.
         numbers = self.spark.range(int(ends[-1]))
-        return numbers.mapInArrow(lambda batches: task(rows(batches)), schema)
+        return map_in_arrow(numbers, lambda batches: task(rows(batches)), schema)
 
 
 @dataclass
@@ -169,7 +173,7 @@ class DataFrameStorage:
 
     def map(self, task: Task, schema: StructType | str, columns: list[str]) -> DataFrame:
         blocks = self.frame.where(F.col("rows") > 0).select(*columns)
-        return blocks.mapInArrow(lambda batches: task(iter(batches)), schema)
+        return map_in_arrow(blocks, task, schema)
 
 
 def _without_lineage(frame: DataFrame) -> DataFrame:
@@ -193,11 +197,19 @@ def _read_row(path: str, index: int) -> pa.RecordBatch:
         return pa.ipc.open_file(file).get_batch(index)
 
 
-def _shared_folder(spark: SparkSession) -> str | None:
-    """Spark's scratch folder, if this process and every task run on one machine."""
-    if is_connect(spark) or not is_local_master(spark.conf.get("spark.master")):
-        return None
-    if spark.conf.get("spark.io.encryption.enabled", None) == "true":
-        return None  # the user wants nothing on disk in the clear
-    folders = os.environ.get("SPARK_LOCAL_DIRS") or spark.conf.get("spark.local.dir", None)
-    return (folders or tempfile.gettempdir()).split(",")[0]
+def _can_cache(spark: SparkSession) -> bool:
+    try:
+        spark.range(0).persist().unpersist()
+    except PySparkException:
+        return False
+    return True
+
+
+def _uses_local_files(spark: SparkSession) -> bool:
+    """Whether every task runs on this machine, and unencrypted files are allowed on its disk."""
+    return (
+        os.name == "posix"
+        and not is_connect(spark)
+        and is_local_master(spark.conf.get("spark.master"))
+        and spark.conf.get("spark.io.encryption.enabled", None) != "true"
+    )

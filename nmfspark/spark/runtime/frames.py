@@ -1,32 +1,83 @@
-"""Small tables between the driver and Spark, with calls that every version and Connect have."""
+"""Functions and tables between the driver and Spark, within Connect's 128 MiB a message."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import hashlib
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+from pyspark import cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
 
 from nmfspark.blocks.codec import as_cell, table_from_bytes, table_to_bytes
-from nmfspark.spark.runtime.arrow_types import arrow_schema
+from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema, batch_rows
+from nmfspark.spark.runtime.session import is_connect
 
-_CHUNK_ROWS = 50_000
+_MAX_FUNCTION_BYTES = 48 << 20  # one plan may hold two models
+_CHUNK_BYTES = 16 << 20
+
+
+def map_in_arrow(
+    frame: DataFrame, function: Callable[[Batches], Batches], schema: StructType | str
+) -> DataFrame:
+    """`mapInArrow`, for a function that may hold a large model."""
+    spark, task = frame.sparkSession, lambda batches: function(iter(batches))
+    if is_connect(spark) and len(data := cloudpickle.dumps(task)) > _MAX_FUNCTION_BYTES:
+        # Connect sends a function inside the plan, as one message, but uploads a file in chunks.
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, f"nmfspark-{hashlib.sha256(data).hexdigest()}.pickle")
+            path.write_bytes(data)
+            spark.addArtifacts(str(path), file=True)
+        task = partial(_run_uploaded, path.name)
+    return frame.mapInArrow(task, schema)
+
+
+def _run_uploaded(name: str, batches: Batches) -> Batches:
+    from pyspark import SparkFiles  # workers have it, and thin Connect clients do not
+
+    with open(SparkFiles.get(name), "rb") as file:
+        function = pickle.load(file)
+    yield from function(batches)
+
+
+def collect_binary(frame: DataFrame) -> list[tuple[Any, ...]]:
+    """The rows of a frame whose last column is binary, however large its cells are."""
+    if not is_connect(frame.sparkSession):
+        return list(frame.collect())
+    # Before Spark 4.1, Connect cannot return a row that is larger than a message.
+    *others, last = frame.columns
+    starts = f"sequence(1, length({last}), {_CHUNK_BYTES})"
+    chunks = f"posexplode(transform({starts}, i -> substring({last}, i, {_CHUNK_BYTES})))"
+    rows: list[tuple[list[Any], list[bytes]]] = []
+    for *keys, position, chunk in frame.selectExpr(*others, chunks).collect():
+        if position == 0:
+            rows.append((keys, []))
+        rows[-1][1].append(chunk)
+    return [(*keys, b"".join(parts)) for keys, parts in rows]
 
 
 def to_frame(spark: SparkSession, table: pa.Table) -> DataFrame:
     data = table_to_bytes(table).to_pybytes()
+    rows = batch_rows(len(data) / max(len(table), 1))
 
-    def unpack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def unpack(batches: Iterator[pa.RecordBatch]) -> Batches:
         for _ in batches:
-            yield from table_from_bytes(data).to_batches(_CHUNK_ROWS)
+            yield from table_from_bytes(data).to_batches(rows)
 
-    return spark.range(0, 1, 1, 1).mapInArrow(unpack, from_arrow_schema(table.schema))
+    return map_in_arrow(spark.range(0, 1, 1, 1), unpack, from_arrow_schema(table.schema))
 
 
 def to_table(frame: DataFrame) -> pa.Table:
-    def pack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def pack(batches: Batches) -> Batches:
         return (pa.record_batch([as_cell(table_to_bytes(batch))], ["data"]) for batch in batches)
 
-    parts = [table_from_bytes(row.data) for row in frame.mapInArrow(pack, "data binary").collect()]
+    cells = collect_binary(map_in_arrow(frame, pack, "data binary"))
+    parts = [table_from_bytes(data) for (data,) in cells]
     return pa.concat_tables(parts) if parts else arrow_schema(frame.schema.fields).empty_table()

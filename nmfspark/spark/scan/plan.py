@@ -11,6 +11,7 @@ from pyspark.sql.types import StructField, StructType
 
 from nmfspark.errors import InputError, unknown_name
 from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema
+from nmfspark.spark.runtime.frames import map_in_arrow
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.spark.runtime.worker import freeze_imports
 from nmfspark.spark.scan.direct import plan_direct
@@ -37,7 +38,7 @@ class Scan:
             freeze_imports()
             yield from fn(reader(batches))
 
-        return self._source.mapInArrow(run, out_schema)
+        return map_in_arrow(self._source, run, out_schema)
 
     def tuned(self) -> AbstractContextManager[object]:
         """The settings under which to run an action on the result of `map`."""
@@ -96,4 +97,4 @@ def map_rows(
             computed = fn(pa.RecordBatch.from_arrays(arrays, names))
             yield pa.RecordBatch.from_arrays([*arrays, *computed], out_names)
 
-    return source.mapInArrow(run, out).toDF(*names, *added.names)
+    return map_in_arrow(source, run, out).toDF(*names, *added.names)
