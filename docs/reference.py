@@ -95,7 +95,8 @@ def parameter(declared: inspect.Parameter) -> str:
     if declared.name == "self":
         return "self"
     default = "" if declared.default is declared.empty else f" = {declared.default!r}"
-    return f"{declared.name}: {declared.annotation}{default}"
+    stars = "**" if declared.kind == declared.VAR_KEYWORD else ""
+    return f"{stars}{declared.name}: {declared.annotation}{default}"
 
 
 def function_stub(function: Callable[..., Any]) -> str:
@@ -122,7 +123,7 @@ def sklearn_stub() -> str:
 def spark_stub() -> str:
     body = "".join(f"{name}: Param[Any]\n" for name in PARAMETERS) + "\n"
     for name, member in vars(BaseParams).items():
-        if name.startswith(("__init__", "get", "set")):
+        if name.startswith(("__init__", "get", "set")) and name != "set":
             body += function_stub(member)
     return (
         "# mypy: disable-error-code=override\n"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -17,6 +19,7 @@ from nmfspark.data.folding import Folding
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.scaling import Scaling
 from nmfspark.errors import InputError
+from nmfspark.locations import redact
 from nmfspark.methods.registry import make_method
 from nmfspark.model.fitted import Model
 from nmfspark.model.output_map import OutputMap
@@ -78,8 +81,38 @@ def to_records(model: Model) -> pa.Table:
         "layout": asdict(model.layout),
         "arrays": forms,
     }
+    header["digest"] = _digest(header, map(_values, tables))
     first = {"name": _HEADER, "position": 0, "text": json.dumps(header)}
     return pa.concat_tables([pa.Table.from_pylist([first], SCHEMA), *tables])
+
+
+@contextmanager
+def reading_model(place: object) -> Iterator[None]:
+    """Damage can break any reader in any way, so every failure here gets the same message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = str(getattr(error, "java_exception", error)).partition("\n")[0]
+        raise _damaged(redact(f"The model in {place}"), redact(cause)) from None
+
+
+def _damaged(model: str, cause: str) -> InputError:
+    return InputError(
+        f"{model} is damaged or cannot be read ({cause}). Restore it from a copy, or train again."
+    )
+
+
+def _values(records: pa.Table) -> Array:
+    return np.asarray(pc.list_flatten(records["values"]))
+
+
+def _digest(header: dict[str, Any], arrays: Iterable[Array]) -> str:
+    digest = hashlib.sha256(json.dumps(header).encode())
+    for values in arrays:  # writers may change the sign of a NaN or of a zero
+        digest.update((np.where(np.isnan(values), np.nan, values) + 0.0).astype("<f8").tobytes())
+    return digest.hexdigest()
 
 
 def from_records(records: pa.Table) -> Model:
@@ -90,12 +123,16 @@ def from_records(records: pa.Table) -> Model:
 
     header = json.loads(named(_HEADER)["text"][0].as_py())
     require_known_format(header["format"], "The model")
+    values = {name: _values(named(name)) for name in header["arrays"]}
+    digest = header.pop("digest", None)  # version 0.1.0 wrote none
+    if digest is not None and digest != _digest(header, values.values()):
+        raise _damaged("The model", "it has changed since it was written")
     groups: dict[str, Arrays] = {"scaling": {}, "output": {}, "folding": {}, "": {}}
     for name, form in header["arrays"].items():
         group, _, member = name.partition(".")
         if group not in groups or not member:
             group, member = "", name
-        groups[group][member] = _array(np.asarray(pc.list_flatten(named(name)["values"])), form)
+        groups[group][member] = _array(values[name], form)
     label = header["layout"]["label"]
     layout = FeatureLayout(tuple(map(_input, header["layout"]["inputs"])), label and _input(label))
     return Model(

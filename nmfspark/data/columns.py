@@ -21,6 +21,7 @@ QualityCounts: TypeAlias = Counter[tuple[str, str]]  # (what, column or feature)
 # A null category masks every indicator of its column. Past this many, that would make sparse
 # rows dense, so the null is read as "none of the values", which is close to their means.
 MAX_MASKED_VALUES = 256
+_BOOLEANS = {"true": "1", "t": "1", "1": "1", "false": "0", "f": "0", "0": "0"}
 _VECTOR_FIELDS = ["type", "size", "indices", "values"]  # Spark ML's vector; type 0 is sparse
 
 
@@ -46,15 +47,29 @@ class FeatureColumn:
         return pa.array(self.names, pa.string())
 
     @cached_property
-    def _shortest_vocabulary(self) -> pa.Array:
-        return _shortest(self._vocabulary)
+    def _is_boolean(self) -> bool:
+        return all(name.lower() in _BOOLEANS for name in self.names)
+
+    def _canonical(self, texts: pa.Array) -> pa.Array:
+        """One spelling for 1.5 and 1.50, and for true, True and 1."""
+        texts = _without_trailing_zeros(pc.ascii_lower(texts))
+        # Among other values, such as M and F, a single letter is not a boolean.
+        words = [word for word in _BOOLEANS if self._is_boolean or len(word) > 1]
+        digits = pa.array([_BOOLEANS[word] for word in words])
+        return pc.coalesce(digits.take(pc.index_in(texts, pa.array(words))), texts)
+
+    @cached_property
+    def _canonical_vocabulary(self) -> pa.Array:
+        return self._canonical(self._vocabulary)
 
     def codes(self, values: pa.Array) -> Array:
         """Each value's place in the vocabulary, or -1."""
         texts = as_text(values)
         found = pc.index_in(texts, value_set=self._vocabulary)
-        if found.null_count > texts.null_count and _has_many_spellings(values.type):
-            found = pc.coalesce(found, pc.index_in(_shortest(texts), self._shortest_vocabulary))
+        # Other text must match exactly, since 007 and 7 may be two codes.
+        if found.null_count > texts.null_count and (self._is_boolean or _is_not_text(values.type)):
+            respelt = pc.index_in(self._canonical(texts), self._canonical_vocabulary)
+            found = pc.coalesce(found, respelt)
         return np.asarray(found.fill_null(-1))
 
     def read(self, column: pa.Array, quality_counts: QualityCounts) -> Raw:
@@ -136,26 +151,36 @@ def as_text(column: pa.Array) -> pa.Array:
         others = pc.if_else(whole | np.isnan(numbers), None, column)
         return pc.coalesce(integers.cast(pa.string()), others.cast(pa.string()))
     if pa.types.is_timestamp(column.type):  # in UTC, whatever the session's time zone
-        texts = _shortest(column.cast(pa.timestamp(column.type.unit)).cast(pa.string()))
+        texts = _without_trailing_zeros(
+            column.cast(pa.timestamp(column.type.unit)).cast(pa.string())
+        )
         return pc.replace_substring(texts, " 00:00:00", "")
-    if isinstance(column.type, pa.BaseExtensionType) or "binary" in str(column.type):  # or a UUID
-        return pa.array([_as_string(value) for value in column.to_pylist()], pa.string())
-    return column.cast(pa.string())
+    if isinstance(column.type, pa.BaseExtensionType):  # such as a UUID
+        return pa.array([as_string(value) for value in column.to_pylist()], pa.string())
+    try:
+        texts = column.cast(pa.string())
+        texts.validate(full=True)  # Spark's strings need not be UTF-8
+    except pa.ArrowInvalid:
+        return pa.array(map(as_string, column.cast(pa.binary()).to_pylist()), pa.string())
+    return texts
 
 
-def _as_string(value: object) -> str | None:
+def as_string(value: object) -> str | None:
+    """Any value as valid text. A byte that is not UTF-8 is written as an escape."""
+    if isinstance(value, str):
+        value = value.encode(errors="surrogateescape")
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return None if value is None else str(value)
 
 
-def _has_many_spellings(arrow_type: pa.DataType) -> bool:
-    """Text is itself, but a number stands for 1.5 and 1.50, and a boolean for true and True."""
-    return bool(pa.types.is_primitive(arrow_type) or pa.types.is_decimal(arrow_type))
+def _is_not_text(arrow_type: pa.DataType) -> bool:
+    plain = arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
+    return bool(pa.types.is_primitive(plain) or pa.types.is_decimal(plain))
 
 
-def _shortest(texts: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(pc.ascii_lower(texts), r"(?:(\.\d*[1-9])|\.)0*$", r"\1")
+def _without_trailing_zeros(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, r"(?:(\.\d*[1-9])|\.)0*$", r"\1")
 
 
 def as_lists(values: Array) -> pa.Array:

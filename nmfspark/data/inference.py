@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeAlias
@@ -21,6 +22,11 @@ def is_number(arrow_type: pa.DataType) -> bool:
     return any(test(arrow_type) for test in tests)
 
 
+def is_row_label(name: str) -> bool:
+    """Whether this is a name that pandas gives its index on the way through Parquet or CSV."""
+    return bool(re.fullmatch(r"__index_level_\d+__|Unnamed: 0(\.\d+)*", name))
+
+
 def kind_of(arrow_type: pa.DataType) -> Kind | None:
     """How a column of this type holds numbers, if it does."""
     if is_number(arrow_type) or pa.types.is_null(arrow_type):
@@ -30,7 +36,7 @@ def kind_of(arrow_type: pa.DataType) -> Kind | None:
     if pa.types.is_map(arrow_type):
         usable = is_number(arrow_type.item_type) and not pa.types.is_nested(arrow_type.key_type)
         return "entries" if usable else None
-    is_list = pa.types.is_list(arrow_type) or pa.types.is_large_list(arrow_type)
+    is_list = isinstance(arrow_type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
     return "array" if is_list and is_number(arrow_type.value_type) else None
 
 
@@ -67,11 +73,11 @@ def infer_layout(
     """
     kinds = {name: _kind(schema.field(name), name in categorical) for name in columns}
     _refuse_too_many(len(columns), MAX_COLUMNS, "feature columns", "Pack them into one array")
-    worded = [name for name, kind in kinds.items() if kind in ("category", "entries")]
+    encoded = [name for name, kind in kinds.items() if kind in ("category", "entries")]
     if label is not None:
         _kind(schema.field(label), categorical=True)
-        worded.append(label)
-    vocabularies = find_vocabularies(worded) if worded else {}
+        encoded.append(label)
+    vocabularies = find_vocabularies(encoded) if encoded else {}
 
     def describe(name: str, kind: Kind) -> FeatureColumn:
         if kind == "number":

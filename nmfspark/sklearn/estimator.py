@@ -18,17 +18,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from nmfspark.blocks.matrix import Array
 from nmfspark.blocks.partitions import map_in_threads
-from nmfspark.data.inference import check_types, locate
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.table import ScannedTable
 from nmfspark.errors import InputError
 from nmfspark.methods.registry import METHODS, method_class
+from nmfspark.model.convergence import warn_if_cut_short
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.fitting import FitSettings, fit_model
 from nmfspark.model.method import Method
 from nmfspark.model.scoring import score_rows
 from nmfspark.options import Option, options_of, with_parameters
 from nmfspark.sklearn import inputs
+from nmfspark.sklearn.variance import k_for_share, variance_ratios
 
 Self = TypeVar("Self", bound="Estimator")
 _FIT = options_of(FitSettings)
@@ -55,14 +56,14 @@ class Estimator(TransformerMixin, BaseEstimator):
         """Learn the factors of X. Only methods that learn from classes read y."""
         options = {name: getattr(self, name) for name in options_of(self.method)}
         given = {name: getattr(self, _RENAMED.get(name, name)) for name in _FIT}
+        share = given.pop("k") if self._asks_for_a_share() else None
         settings = FitSettings(self.method(**options), **given | {"seed": self._seed()})
-        data = inputs.as_batch(X) if isinstance(X, pd.DataFrame) else inputs.as_matrix(X)
-        layout, labels = inputs.layout_of(data, self.categorical), None
+        (data, layout), labels = inputs.for_fit(X, self.categorical), None
         if self.method.supervised or (self.method.uses_labels and y is not None):
             if y is None:
                 name = type(self).__name__
                 raise InputError(f"{name} requires y to be passed, but the target y is None.")
-            check_consistent_length(X, y := column_or_1d(y, warn=True))
+            check_consistent_length(X, y := column_or_1d(inputs.unmasked(y), warn=True))
             layout, labels = inputs.with_label(layout, y)
         settings.factors_for(layout)
 
@@ -72,10 +73,13 @@ class Estimator(TransformerMixin, BaseEstimator):
             return packer(inputs.read(data, layout, rows, labels))
 
         table = ScannedTable.in_memory(layout, map_in_threads(packed, inputs.chunks(data, layout)))
+        if share:
+            settings = replace(settings, k=k_for_share(table, settings, share))
         model, training = fit_model(table, settings)
-        self._adopt(model, named=_has_names(X))
+        warn_if_cut_short(model.method, training)
+        self._adopt(model, named=inputs.has_names(X))
         self.history_ = pd.DataFrame(training.metrics)
-        self.stop_reason_ = training.stop_reason
+        self.stop_reason_ = training.stop_reason.value
         self.notes_ = training.notes
         self.n_iter_ = max(1, sum(m.name == "loss" and m.split == "all" for m in training.metrics))
         return self
@@ -94,7 +98,10 @@ class Estimator(TransformerMixin, BaseEstimator):
     def inverse_transform(self, X: Any) -> Any:
         """Rows in the original units, missing cells imputed: a DataFrame if any is a category."""
         check_is_fitted(self)
-        embedding, layout = check_array(X, dtype=np.float64), self.model_.layout
+        factors, columns = factor_names(self.model_.k), dict(inputs.columns_of(X))
+        if columns.keys() == set(factors):
+            X = np.column_stack([columns[name] for name in factors])
+        embedding, layout = check_array(inputs.unmasked(X), dtype=np.float64), self.model_.layout
         if embedding.shape[1] != self.model_.k:
             raise InputError(
                 f"X has {embedding.shape[1]} columns; the model has k={self.model_.k}."
@@ -114,15 +121,25 @@ class Estimator(TransformerMixin, BaseEstimator):
         )
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """factor_1 to factor_k."""
         check_is_fitted(self)
         return np.array(factor_names(self.model_.k), object)
 
     @property
+    def explained_variance_ratio_(self) -> Array:
+        """For PCA: each component's share of the scaled table's variance."""
+        if self.method.name != "pca":
+            raise AttributeError("Only PCA has explained_variance_ratio_.")
+        return variance_ratios(self.model_)
+
+    @property
     def components_(self) -> Array:
+        """k rows. When the method folds, the columns are [positive parts | negative parts]."""
         return self.model_.components
 
     @property
     def loadings_(self) -> pd.DataFrame:
+        """k × features, signed, by feature name."""
         return self.model_.loadings
 
     @staticmethod
@@ -144,6 +161,10 @@ class Estimator(TransformerMixin, BaseEstimator):
         if named:
             self.feature_names_in_ = np.array(model.layout.columns, object)
 
+    def _asks_for_a_share(self) -> bool:
+        k = self.n_components
+        return self.method.name == "pca" and isinstance(k, float | np.floating) and bool(0 < k < 1)
+
     def _seed(self) -> Any:
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             return check_random_state(self.random_state).randint(2**31)
@@ -161,22 +182,20 @@ class Estimator(TransformerMixin, BaseEstimator):
     def _as_in_training(self, X: Any) -> Any:
         check_is_fitted(self)
         layout = self.model_.layout
-        if isinstance(X, pd.DataFrame) and (
-            (_has_names(X) and hasattr(self, "feature_names_in_"))
-            or set(layout.columns) <= set(map(str, X.columns))  # such as whole-number labels
-            or {source.kind for source in layout.inputs} != {"number"}
+        if (inputs.has_names(X) and hasattr(self, "feature_names_in_")) or (
+            (labels := {str(label) for label, _ in inputs.columns_of(X)})
+            and (
+                labels.issuperset(layout.columns)  # such as whole numbers
+                or {source.kind for source in layout.inputs} != {"number"}
+            )
         ):
-            names = list(map(str, X.columns))
-            found = X.set_axis(names, axis=1)[locate(layout, names)]
-            data = inputs.as_batch(found.set_axis(layout.columns, axis=1))
-            check_types(layout, data.schema)
-        else:
-            data = inputs.as_matrix(X)
-            if data.shape[1] != layout.width:
-                raise InputError(
-                    f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
-                    f"{layout.width} features as input."
-                )
+            return inputs.by_name(X, layout)
+        data = inputs.as_matrix(X)
+        if data.shape[1] != layout.width:
+            raise InputError(
+                f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{layout.width} features as input."
+            )
         return data
 
     def __sklearn_tags__(self) -> Any:
@@ -195,6 +214,10 @@ def estimator_class(name: str) -> type[Estimator]:
     """The estimator whose parameters are the shared ones and the method's options."""
     method = method_class(name)
     parameters = SHARED_PARAMETERS | options_of(method)
+    if name == "pca":
+        k = parameters["n_components"]
+        text = f"{k.help} A number below 1 is the share of variance to explain."
+        parameters["n_components"] = replace(k, help=text, typed="float | Literal['auto']")
     fields = [
         (key, each.annotation, field(default=each.default, kw_only=key != "n_components"))
         for key, each in parameters.items()
@@ -210,10 +233,6 @@ def estimator_class(name: str) -> type[Estimator]:
     )
     made.__module__ = "nmfspark.methods"  # where pickle and joblib look for it
     return made
-
-
-def _has_names(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
 
 
 def _float_type(X: Any) -> type:

@@ -1,4 +1,4 @@
-"""Arrays, sparse matrices and pandas DataFrames as rows: their layout, and chunks to read."""
+"""Arrays, sparse matrices and tables (pandas, polars, Arrow) as a layout and chunks of rows."""
 
 from __future__ import annotations
 
@@ -15,8 +15,15 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from nmfspark.blocks.matrix import Array
-from nmfspark.data.columns import FeatureColumn, sequence_sizes
-from nmfspark.data.inference import infer_layout, resolve, vocabularies_of
+from nmfspark.data.columns import FeatureColumn, as_string, sequence_sizes
+from nmfspark.data.inference import (
+    check_types,
+    infer_layout,
+    is_row_label,
+    locate,
+    resolve,
+    vocabularies_of,
+)
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.errors import InputError
 
@@ -25,23 +32,56 @@ _SPARSE_CHUNK_ROWS = 50_000
 _LABEL = "__label__"
 
 
-def layout_of(data: Any, categorical: Sequence[str] | None) -> FeatureLayout:
-    """`data` comes from `as_batch` or `as_matrix`."""
+def columns_of(X: Any) -> list[tuple[Any, Any]]:
+    """Each column of a table with its label. An array has none."""
+    if isinstance(X, pd.DataFrame):
+        return list(X.items())
+    if hasattr(X, "columns") and hasattr(X, "to_arrow"):  # polars
+        X = X.to_arrow()
+    return list(zip(X.schema.names, X.columns)) if isinstance(X, pa.Table | pa.RecordBatch) else []
+
+
+def has_names(X: Any) -> bool:
+    labels = (
+        X.schema.names if isinstance(X, pa.Table | pa.RecordBatch) else getattr(X, "columns", [0])
+    )
+    return all(isinstance(label, str) for label in labels)
+
+
+def for_fit(X: Any, categorical: Sequence[str] | None) -> tuple[Any, FeatureLayout]:
+    """X as an Arrow batch or a matrix, and its layout."""
     given = [categorical] if isinstance(categorical, str) else categorical
     categorical = [] if given is None else [str(name) for name in given]
-    if not isinstance(data, pa.RecordBatch):
+    if not (columns := columns_of(X)):
         if categorical:
-            raise InputError("categorical names columns, so X must be a pandas DataFrame.")
-        return FeatureLayout(tuple(FeatureColumn(f"x{index}") for index in range(data.shape[1])))
-    names = data.schema.names
+            raise InputError("categorical names columns, so X must be a DataFrame.")
+        data = as_matrix(X)
+        return data, FeatureLayout(tuple(FeatureColumn(f"x{i}") for i in range(data.shape[1])))
+    names = [str(label) for label, _ in columns]
     resolve(names, names)  # refuses repeated names
-    encoded = [field.name for field in data.schema if pa.types.is_dictionary(field.type)]
-    return _infer_layout(data, names, {*resolve(categorical, names), *encoded}, None)
+    encoded = set(resolve(categorical, names))
+    named = {n: c for n, (_, c) in zip(names, columns) if n in encoded or not is_row_label(n)}
+    if not named:
+        raise InputError("X holds only pandas' row labels. Give it columns to reduce.")
+    batch = _as_batch(named, encoded)
+    encoded |= {field.name for field in batch.schema if pa.types.is_dictionary(field.type)}
+    layout = _infer_layout(batch, list(named), encoded, None)
+    return _with_sparse_columns(batch, named, layout), layout
+
+
+def by_name(X: Any, layout: FeatureLayout) -> Any:
+    """The layout's columns of the table X, in the form that `for_fit` gives."""
+    columns = [(str(label), column) for label, column in columns_of(X)]
+    found = locate(layout, [name for name, _ in columns])
+    named = dict(zip(layout.columns, map(dict(columns).get, found)))
+    batch = _as_batch(named, {each.column for each in layout.inputs if each.kind != "number"})
+    check_types(layout, batch.schema)
+    return _with_sparse_columns(batch, named, layout)
 
 
 def with_label(layout: FeatureLayout, y: Array) -> tuple[FeatureLayout, Array]:
     """The layout with y's classes, and each row's class number."""
-    batch = pa.record_batch([pa.array(y, from_pandas=True)], [_LABEL])
+    batch = pa.record_batch([_as_arrow("y", pd.Series(y), True)], [_LABEL])
     label = _infer_layout(batch, [], set(), _LABEL).label
     assert label is not None
     return FeatureLayout(layout.inputs, label), label.codes(batch.column(0))
@@ -55,39 +95,89 @@ def _infer_layout(
         names,
         categorical,
         label,
-        find_vocabularies=lambda worded: vocabularies_of([batch.select(worded)]),
+        find_vocabularies=lambda encoded: vocabularies_of([batch.select(encoded)]),
         find_elements=lambda name: (int(sequence_sizes(batch.column(name)).max(initial=0)), ()),
     )
 
 
-def as_batch(frame: pd.DataFrame) -> pa.RecordBatch:
-    if not len(frame):
+def _as_batch(columns: dict[str, Any], categorical: set[str]) -> pa.RecordBatch:
+    """A sparse column is left as nulls, which take no memory, for `_with_sparse_columns`."""
+    arrays = [
+        pa.nulls(len(column))
+        if _is_sparse(column) and name not in categorical
+        else _as_arrow(name, column, name in categorical)
+        for name, column in columns.items()
+    ]
+    if not len(arrays[0]):
         raise InputError("X has 0 rows.")
-    columns = []
-    for name, column in frame.items():
+    return pa.record_batch(arrays, list(columns))
+
+
+def _as_arrow(name: str, column: Any, categorical: bool) -> pa.Array:
+    if isinstance(column, pd.Series):
+        if isinstance(column.dtype, pd.SparseDtype):
+            column = pd.Series(column.to_numpy())
+        is_category = isinstance(column.dtype, pd.CategoricalDtype)
+        dtype = column.cat.categories.dtype if is_category else column.dtype
+        if isinstance(dtype, pd.IntervalDtype | pd.PeriodDtype):  # such as the bins of pd.cut
+            column = column.astype("category").cat.rename_categories(str)
         try:
-            array = pa.array(_without_pandas_types(column), from_pandas=True)
-        except (pa.ArrowException, OverflowError) as error:
-            raise InputError(
-                f"Column {name!r} cannot be read ({error}). Cast it to numbers or to text."
-            ) from None
-        columns.append(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
-    return pa.record_batch(columns, [str(name) for name in frame.columns])
+            column = pa.array(column, from_pandas=True)
+        except (pa.ArrowException, OverflowError, UnicodeError) as error:
+            if not (categorical or is_category):
+                raise InputError(
+                    f"Column {name!r} cannot be read ({error}). Cast it to numbers, or name it as "
+                    "categorical."
+                ) from None
+            texts = column.astype(object).map(as_string, na_action="ignore")
+            column = pa.array(texts, from_pandas=True).dictionary_encode()
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-def _without_pandas_types(column: pd.Series) -> pd.Series:
-    if isinstance(column.dtype, pd.SparseDtype):
-        return pd.Series(column.to_numpy())
-    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
-    if isinstance(values.dtype, pd.IntervalDtype | pd.PeriodDtype):  # such as the bins of pd.cut
-        return column.astype("category").cat.rename_categories(str)
-    return column
+def _is_sparse(column: Any) -> bool:
+    """Whether this is a pandas column of numbers that leaves its zeros out."""
+    dtype = getattr(column, "dtype", None)
+    return (
+        isinstance(dtype, pd.SparseDtype)
+        and dtype.kind in "biuf"
+        and dtype.fill_value is not pd.NA
+        and dtype.fill_value == 0
+    )
+
+
+def _with_sparse_columns(
+    batch: pa.RecordBatch, columns: dict[str, Any], layout: FeatureLayout
+) -> Any:
+    """The whole table as one sparse matrix if it has a sparse column, or else `batch`."""
+    if not any(map(_is_sparse, columns.values())):
+        return batch
+
+    def part(source: FeatureColumn) -> sparse.csc_array:
+        if source.kind == "number" and _is_sparse(columns[source.column]):
+            cells = columns[source.column].array
+            stored = (cells.sp_values, cells.sp_index.to_int_index().indices, [0, cells.npoints])
+            return sparse.csc_array(stored, (len(cells), 1), np.float64)
+        rows = FeatureLayout((source,)).read(batch)
+        layout.raise_if_invalid(rows.quality_counts)
+        return sparse.csc_array(rows.values)
+
+    return sparse.csr_array(sparse.hstack(list(map(part, layout.inputs)), format="csc"))
+
+
+def unmasked(X: Any) -> Any:
+    """A NumPy mask marks missing cells."""
+    if not np.ma.is_masked(X):
+        return X
+    numbers = X.dtype.kind in "biuf"
+    return np.where(X.mask, np.nan, X.data if numbers else X.data.astype(object))
 
 
 def as_matrix(X: Any) -> Any:
     # Infinity is found later, where it can be counted by column. The keyword was renamed in 1.6.
     keyword = next(name for name in signature(check_array).parameters if name.endswith("_finite"))
-    matrix = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], **{keyword: False})
+    matrix = check_array(
+        unmasked(X), accept_sparse="csr", dtype=[np.float64, np.float32], **{keyword: False}
+    )
     if not sparse.issparse(matrix):
         return matrix
     matrix = sparse.csr_array(matrix)

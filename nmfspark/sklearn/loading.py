@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from nmfspark.errors import InputError, needs_extra, unknown_name
 from nmfspark.locations import Location, literal
 from nmfspark.sklearn.estimator import Estimator
-from nmfspark.stored_model import SCHEMA, from_records
+from nmfspark.stored_model import SCHEMA, from_records, reading_model
 
 
 def load_estimator(
@@ -29,7 +29,7 @@ def load_estimator(
         raise InputError(f"Only Spark can open {location}. Use Store(...).model().to_sklearn().")
     saved = location.child("data").text.removeprefix("file://")
     if os.path.isdir(saved):
-        return Estimator.of(from_records(pq.read_table(saved, schema=SCHEMA)))
+        return load_parquet(saved)
 
     def query(table: str, clauses: str) -> pa.Table | None:
         with needs_extra("serve", "deltalake"):
@@ -55,6 +55,15 @@ def load_estimator(
     run_id = run_id or [*newest_first("promotions", "promoted_at"), *runs][0]
     if run_id not in runs:
         raise unknown_name("run", run_id, runs)
-    records = query("factors", f"WHERE run_id = {literal(run_id)}")
-    assert records is not None
-    return Estimator.of(from_records(records.select(SCHEMA.names).cast(SCHEMA)))
+    with reading_model(location):
+        records = query("factors", f"WHERE run_id = {literal(run_id)}")
+        if records is None:
+            raise FileNotFoundError("the table 'factors' is missing")
+        return Estimator.of(from_records(records.select(SCHEMA.names).cast(SCHEMA)))
+
+
+def load_parquet(path: str) -> Estimator:
+    """The model in a Parquet file or folder. Page checksums protect one that has no digest."""
+    with reading_model(path):
+        records = pq.read_table(path, schema=SCHEMA, page_checksum_verification=True)
+        return Estimator.of(from_records(records))

@@ -294,7 +294,8 @@ class PCA(Estimator):
     Parameters
     ----------
     n_components
-        Number of factors, or auto; if unset, 10 or as many as the table allows.
+        Number of factors, or auto; if unset, 10 or as many as the table allows. A number below
+        1 is the share of variance to explain.
     scale
         standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
         One of: standard, robust, none. Default: standard.
@@ -305,7 +306,7 @@ class PCA(Estimator):
     sample_size
         Rows that the driver fits on before any pass; sized to the table if unset.
     """
-    n_components: int | Literal['auto'] | None = None
+    n_components: float | Literal['auto'] | None = None
     _: KW_ONLY
     scale: str = 'standard'
     random_state: int | RandomState | None = 0

@@ -24,7 +24,7 @@ from nmfspark.model.overview import as_html, factor_lines
 from nmfspark.model.scoring import score_rows
 from nmfspark.spark.columns import require_new_names
 from nmfspark.spark.engine.packing import row_reader
-from nmfspark.spark.params import ReducerParams
+from nmfspark.spark.params import FIT_PARAMETERS, ReducerParams
 from nmfspark.spark.persistence import ModelReader, ModelWriter
 from nmfspark.spark.runtime.worker import task_thread_limit
 from nmfspark.spark.scan.plan import map_rows
@@ -51,11 +51,17 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
 
     @staticmethod
     def of(model: Model, training: Training | None = None) -> ReducerModel:
-        wrapped = ReducerModel()
-        wrapped.model, wrapped.training = model, training
-        return wrapped.setParams(
-            method=model.method.name, k=model.k, seed=model.seed, scale=model.scale
-        )
+        """The Spark model for a model from any interface."""
+        return ReducerModel()._adopt(model, training)
+
+    def _adopt(self, model: Model, training: Training | None = None) -> ReducerModel:
+        """Wrap `model`, and report what was fitted: a k of auto becomes its number."""
+        fitted = {name: getattr(model, name) for name in FIT_PARAMETERS if hasattr(model, name)}
+        options = {name: value for name, value in vars(model.method).items() if value is not None}
+        self._set(**fitted | {"method": model.method.name, "options": options})
+        self.model, self.training = model, training
+        self._fixed = {name: self._get(name) for name in FIT_PARAMETERS}
+        return self
 
     @property
     def components(self) -> Array:

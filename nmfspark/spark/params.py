@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -34,6 +35,8 @@ PARAMETERS = FIT_PARAMETERS | {
 class BaseParams(Params):
     """Each parameter also has Spark's usual getter and setter, such as `getK` and `setK`."""
 
+    _fixed: Mapping[str, Any] = {}  # a model's parameters that its fit has settled
+
     @takes_keywords(PARAMETERS)
     def __init__(self, **params: Any) -> None:
         """Take any of the parameters, by name."""
@@ -53,6 +56,25 @@ class BaseParams(Params):
             else:
                 self._set(**{name: value})
         return self
+
+    def set(self, param: Param[Any], value: Any) -> None:
+        self._set(**{param.name: value})
+
+    def clear(self, param: Param[Any]) -> None:
+        self._require_unchanged(param.name, PARAMETERS[param.name].default)
+        super().clear(param)
+
+    def _set(self: Self, **params: Any) -> Self:
+        for name, value in params.items():
+            self._require_unchanged(name, value)
+        return super()._set(**params)
+
+    def _require_unchanged(self, name: str, value: Any) -> None:
+        if name in self._fixed and value != self._fixed[name]:
+            raise InputError(
+                f"This model was fitted with {name}={self._fixed[name]!r}, which cannot change. "
+                f"Set {name} on a Reducer, and fit again."
+            )
 
     def _get(self, name: str) -> Any:
         return self.getOrDefault(name) if self.isDefined(name) else None

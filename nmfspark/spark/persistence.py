@@ -7,7 +7,7 @@ from typing import Any
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter
 
 from nmfspark.spark.runtime.frames import to_frame, to_table
-from nmfspark.stored_model import from_records, to_records
+from nmfspark.stored_model import from_records, reading_model, to_records
 
 
 class Writer(DefaultParamsWriter):
@@ -27,6 +27,6 @@ class ModelWriter(Writer):
 
 class ModelReader(DefaultParamsReader[Any]):
     def load(self, path: str) -> Any:
-        loaded = super().load(path)
-        loaded.model = from_records(to_table(self.sparkSession.read.parquet(f"{path}/data")))
-        return loaded
+        with reading_model(path):
+            records = to_table(self.sparkSession.read.parquet(f"{path}/data"))
+            return super().load(path)._adopt(from_records(records))

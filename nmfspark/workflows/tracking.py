@@ -18,7 +18,7 @@ from nmfspark.errors import InputError, needs_extra
 from nmfspark.locations import redact
 from nmfspark.model.auto_k import RANK_ERROR
 from nmfspark.model.fitted import Model, factor_names
-from nmfspark.stored_model import from_records, to_records
+from nmfspark.stored_model import to_records
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -151,7 +151,6 @@ class _Served:
 
 def _load_pyfunc(path: str) -> _Served:
     """MLflow calls this by name."""
-    from nmfspark.sklearn.estimator import Estimator
+    from nmfspark.sklearn.loading import load_parquet
 
-    estimator = Estimator.of(from_records(pq.read_table(path)))
-    return _Served(estimator.set_output(transform="pandas"))
+    return _Served(load_parquet(path).set_output(transform="pandas"))

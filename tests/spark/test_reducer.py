@@ -12,6 +12,7 @@ from pyspark.ml.linalg import Vectors
 from pyspark.ml.regression import LinearRegression
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 from pyspark.sql import functions as F
+from sklearn.exceptions import ConvergenceWarning
 
 from nmfspark import InputError, Reducer, ReducerModel, from_long, load_estimator
 from nmfspark.methods import N2MFN2
@@ -216,3 +217,49 @@ def test_a_vector_assembled_in_another_order_is_refused(frame):
     fitted = Reducer(method="pca", k=1, inputCol="v").fit(assembled("x0", "x1"))
     with pytest.raises(InputError, match="another order.*'x0', 'x1'"):
         fitted.transform(assembled("x1", "x0"))
+    with pytest.raises(InputError, match="other features.*'x0', 'x1'"):
+        fitted.transform(assembled("x0", "x2"))
+
+
+def test_a_fitted_model_reports_its_fit_and_refuses_to_change_it(frame, tmp_path):
+    estimator = reducer(method="pca", k="auto", options=None)
+    fitted = estimator.fit(frame)
+    fitted.save(str(tmp_path / "model"))
+    for model in (fitted, fitted.copy({estimator.k: "auto"}), fitted.load(str(tmp_path / "model"))):
+        assert (model.getMethod(), model.getK()) == ("pca", len(model.components))
+        for name, value in {"k": 1, "method": "nmf", "scale": "none", "seed": 5}.items():
+            with pytest.raises(InputError, match=f"fitted with {name}="):
+                model.setParams(**{name: value})
+        for change in (lambda m: m.setK(1), lambda m: m.set(m.k, 1), lambda m: m.clear(m.k)):
+            with pytest.raises(InputError, match="fitted with k="):
+                change(model)
+        with pytest.raises(InputError, match="fitted with k="):
+            model.transform(frame, {model.k: 1})
+        assert "codes" in model.setOutputCol("codes").transform(frame).columns
+    assert estimator.getK() == "auto"
+
+
+def test_a_fit_that_runs_out_of_epochs_warns(frame):
+    with pytest.warns(ConvergenceWarning, match="reached max_epochs"):
+        reducer(options={"recipe": "paper", "max_epochs": 1}).fit(frame)
+
+
+def test_a_damaged_model_is_refused_by_spark_and_without_it(model, tmp_path):
+    model.save(str(tmp_path / "model"))
+    (file,) = (tmp_path / "model/data").glob("*.parquet")
+    (file.parent / f".{file.name}.crc").unlink()  # object stores keep no such file
+    data = bytearray(file.read_bytes())
+    data[data.index(model.model.scaling.shift[2].tobytes()[1:6])] ^= 0x10
+    for damaged in (data, data[:-9]):
+        file.write_bytes(damaged)
+        for load in (ReducerModel.load, load_estimator):
+            with pytest.raises(InputError, match="is damaged"):
+                load(str(tmp_path / "model"))
+
+
+def test_a_category_need_not_be_utf8(frame):
+    shop = F.expr("CAST(IF(id % 2 = 0, X'61', X'63E9') AS STRING)")
+    table = frame.withColumn("shop", shop)
+    fitted = reducer(method="pca", options=None, categoricalCols=["shop"]).fit(table)
+    assert list(fitted.loadings)[-2:] == ["shop=a", r"shop=c\xe9"]
+    assert np.isfinite(embedding_of(fitted.transform(table).drop("shop"))).all()
