@@ -70,6 +70,12 @@ def dense(matrix: Matrix | Mask) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def as_float64(values: Matrix) -> Matrix:
+    if isinstance(values, SparseRows):
+        return SparseRows(values.stored.astype(np.float64), values.fill.astype(np.float64))
+    return values.astype(np.float64, copy=False)
+
+
 def elementwise(matrix: Matrix, function: Callable[[Array], Array]) -> Matrix:
     """Apply `function` to every cell, without densifying."""
     if not isinstance(matrix, SparseRows):

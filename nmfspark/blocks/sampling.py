@@ -15,7 +15,16 @@ from typing import TypeAlias
 import numpy as np
 
 from nmfspark.blocks.block import Block, concatenate
-from nmfspark.blocks.matrix import Array, Arrays, Matrix, elementwise, row_energy
+from nmfspark.blocks.matrix import (
+    Array,
+    Arrays,
+    Matrix,
+    SparseRows,
+    as_float64,
+    dense,
+    elementwise,
+    row_energy,
+)
 from nmfspark.blocks.partitions import Merge
 
 Aggregate: TypeAlias = Callable[[Callable[[Iterator[Block]], Arrays], Merge], Arrays]
@@ -23,6 +32,10 @@ Aggregate: TypeAlias = Callable[[Callable[[Iterator[Block]], Arrays], Merge], Ar
 # Rows are hashed after rounding to 1/256 of a deviation, so that shifting or rescaling a column,
 # which changes the last digits, leaves almost every key as it was.
 _STEPS_PER_UNIT = 256
+# An outlier can squeeze all other rows into one step. They are then hashed on this finer grid.
+_FINE_STEPS_PER_UNIT = 1 << 24
+_TOO_MANY_MERGED = 0.1  # share of the rows
+_COPY_TOLERANCE = 1e-6  # float32 rounding, as a share of a row's length
 _PROJECTIONS = 12
 _BUCKETS = 1 << 14
 _PRIORITY = 1000  # the stream of `uniform` that decides who is drawn
@@ -37,7 +50,7 @@ class Sample:
 
 
 def with_keys(block: Block, seed: int) -> Block:
-    return replace(block, keys=_keys(_rounded(block.values), block.labels, seed))
+    return replace(block, keys=_keys(_rounded(block.values, _STEPS_PER_UNIT), block.labels, seed))
 
 
 def uniform(keys: Array, stream: int = 0) -> Array:
@@ -46,24 +59,19 @@ def uniform(keys: Array, stream: int = 0) -> Array:
 
 
 def draw(aggregate: Aggregate, rows: int, energy: float, size: int, seed: int) -> Sample:
-    """Sample in one pass, or two if rows repeat a lot. An `energy` of 0 samples uniformly."""
-
-    def attempt(floor: float, common: Array | None) -> Arrays:
-        summarise = partial(
-            _candidates, energy=energy, count=size + 1, seed=seed, floor=floor, common=common
-        )
-        return aggregate(summarise, partial(merge_best_rows, count=size + 1))
-
-    # Enough rows clear this priority unless they repeat, so tasks need not send the others.
-    floor = rows / (1.2 * size + 50)
-    best = attempt(floor, None)
-    # Copies of a row are drawn together or not at all, so a common row must not be left to chance.
-    common = best["buckets"] >= rows * max(1 / 2000, 4 / size)
-    if len(best["score"]) > size:
-        if common.any(axis=1).all():
-            best = attempt(0.0, common)
-    elif floor > 1:
-        best = attempt(0.0, common)
+    """Sample in one pass, or more if rows repeat a lot. An `energy` of 0 samples uniformly."""
+    merge = partial(merge_best_rows, count=size + 1)
+    for steps in (_STEPS_PER_UNIT, _FINE_STEPS_PER_UNIT):
+        candidates = partial(_candidates, energy=energy, count=size + 1, seed=seed, steps=steps)
+        # Enough rows clear this priority unless they repeat, so tasks need not send the others.
+        floor = rows / (1.2 * size + 50)
+        best = aggregate(partial(candidates, floor=floor, common=None), merge)
+        # Copies are drawn together or not at all, so a common row must not be left to chance.
+        common = best["buckets"] >= rows * max(1 / 2000, 4 / size)
+        if common.any(axis=1).all() if len(best["score"]) > size else floor > 1:
+            best = aggregate(partial(candidates, floor=0.0, common=common), merge)
+        if best["merged"] <= _TOO_MANY_MERGED * rows:
+            break
 
     block, whole = Block.from_arrays(best), len(best["score"]) <= size
     weights, distinct_rows = best["weights"], float(len(block))
@@ -81,14 +89,16 @@ def best_rows(blocks: Iterator[Block], score: Callable[[Block], Array], count: i
 
 
 def merge_best_rows(parts: Iterable[Arrays], count: int) -> Arrays:
-    buckets = np.zeros((2, _BUCKETS))
+    buckets, merged = np.zeros((2, _BUCKETS)), np.zeros(())
 
     def scored() -> Iterator[tuple[Block, Array]]:
         for part in parts:
             np.add(buckets, part.get("buckets", 0), out=buckets)
+            np.add(merged, part["merged"], out=merged)
             yield Block.from_arrays(part), part["score"]
 
-    return _best(scored(), count, -np.inf) | {"buckets": buckets}
+    best = _best(scored(), count, -np.inf)
+    return best | {"buckets": buckets, "merged": np.asarray(merged + best["merged"])}
 
 
 def _candidates(
@@ -96,6 +106,7 @@ def _candidates(
     energy: float,
     count: int,
     seed: int,
+    steps: int,
     floor: float,
     common: Array | None,
 ) -> Arrays:
@@ -104,11 +115,11 @@ def _candidates(
 
     def prioritised() -> Iterator[tuple[Block, Array]]:
         for block in blocks:
-            rounded = _rounded(block.values)
+            rounded = _rounded(block.values, steps)
             keys = _keys(rounded, block.labels, seed)
             importance = np.ones(len(block))
             if energy > 0:
-                importance += row_energy(rounded) / np.float32(energy * _STEPS_PER_UNIT**2)
+                importance += row_energy(rounded) / np.float32(energy * steps**2)
             first, second = (keys.view(np.uint32).reshape(-1, 2) % _BUCKETS).T
             np.add.at(buckets[0], first, 1.0)
             np.add.at(buckets[1], second, 1.0)
@@ -120,43 +131,59 @@ def _candidates(
 
 
 def _best(scored: Iterable[tuple[Block, Array]], count: int, floor: float) -> Arrays:
-    """The `count` distinct rows of highest score, in memory that does not grow with the input."""
-    held: list[tuple[Block, Array]] = []
-    waiting = 0
+    """The `count` distinct rows of highest score, in memory that does not grow with the input.
+
+    `merged` counts the rows that were taken for copies of a row from which they differ.
+    """
+    kept: list[tuple[Block, Array]] = []
+    waiting, merged = 0, np.zeros(())
     for block, scores in scored:
         rows = np.flatnonzero(scores >= floor)
-        if len(rows) or not held:
+        if len(rows) or not kept:
             copies = np.ones(len(rows)) if block.weights is None else block.weights[rows]
-            held.append((replace(block[rows], weights=copies), scores[rows]))
+            kept.append((replace(block[rows], weights=copies), scores[rows]))
             waiting += len(rows)
         if waiting > 2 * count:
-            held, waiting = [_distinct_best(held, count)], 0
-            if len(held[0][1]) == count:
-                floor = held[0][1][-1]
-    block, scores = _distinct_best(held, count)
-    return block.to_arrays() | {"score": scores}
+            kept, waiting = [_distinct_best(kept, count, merged)], 0
+            if len(kept[0][1]) == count:
+                floor = kept[0][1][-1]
+    block, scores = _distinct_best(kept, count, merged)
+    return block.to_arrays() | {"score": scores, "merged": merged}
 
 
-def _distinct_best(held: list[tuple[Block, Array]], count: int) -> tuple[Block, Array]:
-    block = concatenate([block for block, _ in held])
-    scores = np.concatenate([scores for _, scores in held])
-    assert block.keys is not None
+def _distinct_best(
+    kept: list[tuple[Block, Array]], count: int, merged: Array
+) -> tuple[Block, Array]:
+    """One row for each key. It adds to `merged` in place."""
+    block = concatenate([block for block, _ in kept])
+    scores = np.concatenate([scores for _, scores in kept])
+    assert block.keys is not None and block.weights is not None
     _, first, copy_of = np.unique(block.keys, return_index=True, return_inverse=True)
     copies = np.bincount(copy_of, block.weights, len(first)).astype(np.float64)
+    if len(later := np.flatnonzero(first[copy_of] != np.arange(len(block)))):
+        rows, originals = block.values[later], block.values[first[copy_of[later]]]
+        differs = _squared_gaps(rows, originals) > _COPY_TOLERANCE**2 * row_energy(rows)
+        merged += block.weights[later] @ differs
     best = np.argsort(-scores[first], kind="stable")[:count]
     return replace(block[first[best]], weights=copies[best]), scores[first[best]]
 
 
-def _rounded(values: Matrix) -> Matrix:
-    def to_steps(cells: Array) -> Array:
-        steps = cells * _STEPS_PER_UNIT
-        return np.rint(steps, out=steps)
+def _squared_gaps(rows: Matrix, others: Matrix) -> Array:
+    if isinstance(rows, SparseRows) and isinstance(others, SparseRows):
+        return row_energy(SparseRows(rows.stored - others.stored, 0 * rows.fill))
+    return row_energy(dense(rows) - dense(others))
 
-    return elementwise(values, to_steps)
+
+def _rounded(values: Matrix, steps: int) -> Matrix:
+    def to_steps(cells: Array) -> Array:
+        scaled = cells * steps
+        return np.rint(scaled, out=scaled)
+
+    return elementwise(values if steps == _STEPS_PER_UNIT else as_float64(values), to_steps)
 
 
 def _keys(rounded: Matrix, labels: Array | None, seed: int) -> Array:
-    # Sums of small whole numbers are exact in float32, so BLAS gives the same for any block.
+    # Sums of these whole numbers are exact, so BLAS gives the same for any block.
     coefficients, multipliers = _hash_constants(rounded.shape[1])
     keys = (rounded @ coefficients).astype(np.int64).view(np.uint64) @ multipliers
     if labels is not None:

@@ -26,7 +26,9 @@ from nmfspark.data.scaling import (
     standard_scaling,
     unit_scaling,
 )
-from nmfspark.errors import InputError
+from nmfspark.errors import InputError, quoted_list
+
+_MAX_MAGNITUDE = 1e150  # squares of this, and of its reciprocal, still fit in float64
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +123,16 @@ class ScannedTable:
         if not self.stats.rows:
             raise InputError("The table has 0 rows. Check the input and its filter.")
         self.layout.raise_if_invalid(self.stats.quality_counts)
+        moments = self.stats.moments
+        size = np.sqrt(moments.variance) + np.abs(moments.mean)
+        tiny = (size < 1 / _MAX_MAGNITUDE) & ((size > 0) | moments.negative)
+        for extreme, word in ((~(size < _MAX_MAGNITUDE), "large"), (tiny, "small")):
+            if extreme.any():
+                names = quoted_list(np.array(self.layout.features, object)[extreme])
+                raise InputError(
+                    f"The values of {names} are too {word} to square. Rescale them, or leave "
+                    "them out."
+                )
 
     def scaled(self, scale: str, centred: bool) -> tuple[Blocks, Scaling, float]:
         """The blocks under `scale`, their scaling, and the unit that `"none"` divides by.

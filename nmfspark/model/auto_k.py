@@ -1,19 +1,23 @@
-"""`k="auto"`: the number of factors that best predicts cells held aside.
+"""`k="auto"`: the number of factors that best predicts held-out cells.
 
-Principal axes come from some rows of a sample. In the other rows each cell in turn is held aside
+Principal axes come from some rows of a sample. In the other rows each cell in turn is held out
 and predicted from the rest of its row (Bro, Kjeldahl, Smilde and Kiers, 2008). That has a closed
 form, so the whole curve costs one decomposition. It measures the table, whatever the method.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, elementwise
+from nmfspark.blocks.matrix import Array, as_float64, elementwise
 from nmfspark.blocks.passes import Blocks
 from nmfspark.model.method import Metric
-from nmfspark.numerics.neighbours import as_float64
+from nmfspark.numerics.filling import filled
+from nmfspark.numerics.moments import row_weights
 from nmfspark.numerics.spectrum import spectrum
 
 AUTO = "auto"
@@ -26,6 +30,9 @@ _MAX_CELLS = 1 << 22  # k × features, in each of a few float64 arrays
 _AS_GOOD = 1.005  # an error within this factor of the least is not worth another factor
 _GOOD_ENOUGH_TO_KEEP = 1.02
 _ROUNDING = 1e-4
+_MAX_IMPUTED_WIDTH = 256  # in a wider table, filling gaps with means adds little noise to an axis
+_IMPUTATION_STEPS = 20
+_LEAST_FREE = 1e-6  # 1 - leverage
 
 
 def choose_k(
@@ -39,13 +46,14 @@ def choose_k(
 
 
 def _error_curve(data: Blocks, most: int, seed: int) -> Array:
-    """The relative error on held-aside cells for k = 1, 2, ..., to well past its minimum."""
+    """The relative error on held-out cells for k = 1, 2, ..., to well past its minimum."""
     sample = data.sample(max(min(_SAMPLE_ROWS, data.max_sample_rows), _FOLDS), seed).block
     # Near the full width, exact sums among columns would be all that the curve shows.
     most = min(most, -(-3 * data.width // 4), max(_MAX_CELLS // data.width, 1), _LAST_REACH)
     reach = min(_FIRST_REACH, most)
+    has_gaps = sample.missing is not None and data.width <= _MAX_IMPUTED_WIDTH
     while True:
-        curve = _curve(sample, reach, seed)
+        curve = (_curve_with_gaps if has_gaps else _curve)(sample, reach, seed)
         if reach == most or best_k(curve) <= 0.8 * reach:
             return curve
         reach = min(2 * reach, most)
@@ -63,7 +71,7 @@ def best_k(curve: Array, before: int | None = None) -> int:
     return int(np.argmax(curve <= _AS_GOOD * least + _ROUNDING)) + 1
 
 
-def held_aside_errors(test: Block, axes: Array) -> Array:
+def held_out_errors(test: Block, axes: Array) -> Array:
     """(1 + axes) × features: each column's squared error when the first 0, 1, ... axes predict it.
 
     Left out of a least-squares fit, a cell's residual grows by 1 / (1 - its column's leverage).
@@ -81,12 +89,44 @@ def held_aside_errors(test: Block, axes: Array) -> Array:
     return np.vstack([energy, residuals / np.square(free)])
 
 
-def _curve(sample: Block, reach: int, seed: int) -> Array:
+def _observed_errors(test: Block, axes: Array) -> Array:
+    """As `held_out_errors`, but each row is predicted, and judged, on its observed cells alone."""
+    errors = np.zeros((1 + len(axes), test.width))
+    for tile in test.tiles(max(_MAX_CELLS // 8 // errors.size, 1)):
+        assert tile.missing is not None
+        values, seen = tile.values * ~tile.missing, axes.T * ~tile.missing[:, :, None]
+        # QR keeps the axes' order, so the first k of its columns span the first k axes.
+        bases = np.linalg.qr(seen.astype(np.float64))[0]
+        residuals = values[:, :, None] - np.cumsum(bases * (values[:, None] @ bases), axis=2)
+        free = np.maximum(1 - np.cumsum(np.square(bases), axis=2), _LEAST_FREE)
+        # A row with no more observed cells than axes is fitted exactly, which predicts nothing.
+        left = np.where(free > _LEAST_FREE, residuals / free, values[:, :, None])
+        squares = np.square(np.dstack([values, left])) * ~tile.missing[:, :, None]
+        errors += np.tensordot(row_weights(tile), squares, 1).T
+    return errors
+
+
+def _curve_with_gaps(sample: Block, reach: int, seed: int) -> Array:
+    """Gaps filled with means drown the weak axes, so they are refilled at a rank that rises."""
+    sample, rank = sample.densified(), 0
+    curve = _curve(sample, reach, seed, _observed_errors)
+    while rank <= (best := best_k(curve)) and rank < reach:
+        rank = best + 1
+        for _ in range(_IMPUTATION_STEPS):
+            axes = spectrum(sample, rank, seed).axes[:rank]
+            sample = replace(sample, values=filled(sample, sample.values @ axes.T, axes))
+        curve = _curve(sample, reach, seed, _observed_errors)
+    return curve
+
+
+def _curve(
+    sample: Block, reach: int, seed: int, judge: Callable[[Block, Array], Array] = held_out_errors
+) -> Array:
     errors, folds = np.zeros((1 + reach, sample.width)), np.arange(len(sample)) % _FOLDS
     needed = -(-_ENOUGH_TEST_ROWS * _FOLDS // len(sample))
     for fold in range(min(needed, _FOLDS, len(sample) - 1)):
         axes = spectrum(sample[np.flatnonzero(folds != fold)], reach, seed).axes[:reach]
-        found = held_aside_errors(sample[np.flatnonzero(folds == fold)], axes)
+        found = judge(sample[np.flatnonzero(folds == fold)], axes)
         errors += np.pad(found, ((0, reach - len(axes)), (0, 0)), mode="edge")
     # A column that the others cannot predict does no worse than with no factors at all.
     return np.asarray(

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.data.cross_products import MAX_CROSS_PRODUCT_FEATURES
 from nmfspark.data.folding import Folding
 from nmfspark.data.layout import FeatureLayout
-from nmfspark.data.scaling import SCALES
+from nmfspark.data.scaling import SCALES, Scaling
 from nmfspark.data.table import Packer, ScannedTable, cross_product_stats, pack_with_stats
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.limits import MAX_FACTORS, MAX_WEIGHTS
@@ -21,7 +22,6 @@ from nmfspark.model.method import Method, Metric, Training
 from nmfspark.options import option, options_of
 
 _DEFAULT_K = 10
-_MATCHING_ROWS = 2_000
 
 
 @dataclass(frozen=True)
@@ -80,43 +80,66 @@ def fit_model(
     listener: Callable[[Metric], None] | None = None,
     parent: Model | None = None,
 ) -> tuple[Model, Training]:
-    """With a `parent`, an earlier fit with the same settings, start there and keep its factors."""
+    """With a `parent`, an earlier fit with the same settings, keep its factors' identity."""
     method, layout = settings.method, table.layout
     k = settings.factors_for(layout)
     table.check()
     scaled, scaling, unit = table.scaled(settings.scale, method.centres)
     if isinstance(k, int):
-        training = Training(k, settings.seed, layout.features, listener=listener)
+        training = Training(k, settings.seed, layout.features)
     else:
         training = _with_chosen_k(scaled, settings, layout, parent)
-        training.listener = listener
         parent = parent if parent and parent.k == training.k else None
+    if not scaled.energy:
+        raise _all_dead(method, table, scaling)
     data, folding = scaled, None
     if method.folds:
         signed = table.stats.moments.negative | (settings.scale != "none")
         folding = Folding(layout.width, np.flatnonzero(signed))
         data = data.map(folding, len(folding.sources))
-        training.folding = folding
-    if parent and _same_columns(parent, layout, folding):
-        training.start = parent.arrays
-    arrays = method.fit(data, training)
-    output = method.output_map(arrays, data, training)
-    if not all(np.isfinite(array).all() for array in (*arrays.values(), output.scale)):
+
+    def fit(start: Arrays | None) -> tuple[Model, Training]:
+        own = replace(training, start=start, listener=listener, folding=folding)
+        own.metrics, own.notes = list(own.metrics), list(own.notes)
+        arrays = method.fit(data, own)
+        output = method.output_map(arrays, data, own)
+        model = Model(
+            method, settings.seed, settings.scale, layout, scaling, unit, folding, arrays, output
+        )
+        return model, own
+
+    model, report = fit(None)
+    if not all(np.isfinite(array).all() for array in (*model.arrays.values(), model.output.scale)):
         raise InputError(
             f"{method.name} diverged on this table. Try its default options, or scale='robust'."
         )
-    model = Model(
-        method, settings.seed, settings.scale, layout, scaling, unit, folding, arrays, output
-    )
+    if len(model.output.dead) == model.k:
+        raise _all_dead(method, table, scaling)
     if parent:
-        from nmfspark.model.refit import matched_to  # scipy.optimize is slow to import
+        from nmfspark.model.refit import following  # scipy.optimize is slow to import
 
-        sample = scaled.sample(min(_MATCHING_ROWS, scaled.max_sample_rows), settings.seed)
-        model, similarities = matched_to(parent, model, sample.block)
-        for name, similarity in zip(factor_names(model.k), similarities):
-            training.record("parent_similarity", similarity, stage=name)
-    _report_data_quality(model, table, training)
-    return model, training
+        model, report = following(parent, model, report, fit, scaled)
+    _report_data_quality(model, table, report)
+    if rows := method.stored_rows(model.arrays):
+        report.notes.append(
+            f"The model holds {rows:,} of your rows. Protect it as you protect the table."
+        )
+    return model, report
+
+
+def _all_dead(method: Method, table: ScannedTable, scaling: Scaling) -> InputError:
+    penalties = [
+        f"{name} = {size:g}" for name in ("l1", "l2") if (size := getattr(method, name, 0))
+    ]
+    if table.stats.rows == 1:
+        cause = "the table has 1 sample row. Check the input and its filter"
+    elif scaling.constant.all():
+        cause = "every feature is constant or null. Check the input and its filter"
+    elif penalties:
+        cause = f"the penalty outweighs the data. Lower the option {' or '.join(penalties)}"
+    else:
+        cause = "it found nothing that tells the rows apart. Try its default options, or pca"
+    return InputError(f"Every factor of {method.name} would be 0 in every row: {cause}.")
 
 
 def _with_chosen_k(
@@ -131,12 +154,6 @@ def _with_chosen_k(
     if before and before != k:
         notes.append(f"The last run had k = {before}, so its factors were not kept.")
     return Training(k, settings.seed, layout.features, metrics=tried, notes=notes)
-
-
-def _same_columns(parent: Model, layout: FeatureLayout, folding: Folding | None) -> bool:
-    if parent.folding and folding and not np.array_equal(parent.folding.signed, folding.signed):
-        return False
-    return parent.layout == layout
 
 
 def _report_data_quality(model: Model, table: ScannedTable, training: Training) -> None:

@@ -24,6 +24,8 @@ Step: TypeAlias = Callable[[Blocks, Arrays], Update]  # takes one pass
 
 @dataclass(frozen=True)
 class Iterative(Method):
+    warm_starts = True
+
     max_iterations: int = option(300, "Most iterations on the sample; none is a pass.", low=1)
     max_epochs: int = option(20, "Most passes over all rows after the sample's fit.", low=0)
     tol: float = option(1e-3, "Stop when a pass gains less than this share of the loss.", low=0)

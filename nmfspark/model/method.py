@@ -88,6 +88,7 @@ class Method(ABC):
     supervised: ClassVar[bool] = False  # needs `Block.labels`
     uses_labels: ClassVar[bool] = False  # reads them if there are any, without needing them
     needs_only_moments: ClassVar[bool] = False  # makes no pass if given `Blocks.second_moments`
+    warm_starts: ClassVar[bool] = False  # can start from `Training.start`
     invertible: ClassVar[bool] = True
     keeps_units: ClassVar[bool] = True  # codes grow with the data, so `scale="none"` restores units
 
@@ -151,6 +152,10 @@ class Method(ABC):
     def feature_axes(self, arrays: Arrays) -> dict[str, int]:
         """The axis of each array that runs over the block's columns, to store them by name."""
         return {"V": 0, "W": 1}
+
+    def stored_rows(self, arrays: Arrays) -> int:
+        """How many of the user's rows can be read back from these arrays."""
+        return 0
 
     def output_map(self, arrays: Arrays, data: Blocks, training: Training) -> OutputMap:
         """The canonical order, sign and scale of the factors."""

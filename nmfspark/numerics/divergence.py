@@ -66,14 +66,17 @@ class Counts:
         return sums if self.missing is None else np.maximum(sums - self.missing @ W.T, 0)
 
 
-def tiles(block: Block, k: int) -> Iterator[Counts]:
-    """Z-scored sparse rows are above zero in nearly every column, so they are densified."""
+def tiles(block: Block, k: int, hessians: bool = True) -> Iterator[Counts]:
+    """Z-scored sparse rows are above zero in nearly every column, so they are densified.
+
+    With `hessians`, a tile is small enough to hold a k × k matrix for each of its rows.
+    """
     values = block.values
     stays_sparse = isinstance(values, SparseRows) and not values.fill.any()
     rows = tile_rows(block.width)
     if isinstance(values, SparseRows) and stays_sparse:
         rows = max(1, _SPARSE_TILE_CELLS * len(block) // (k * max(values.stored.nnz, 1)))
-    for tile in block.tiles(min(rows, nnls.rows_at_once(k))):
+    for tile in block.tiles(min(rows, nnls.rows_at_once(k)) if hessians else rows):
         observed = observed_values(tile)
         weights = np.ones(len(tile), values.dtype) if tile.weights is None else tile.weights
         if isinstance(observed, SparseRows) and stays_sparse:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, Arrays, Matrix, SparseRows, dense, row_energy
+from nmfspark.blocks.matrix import Array, Arrays, Matrix, SparseRows, as_float64, dense, row_energy
 
 _PREFIX = "landmarks."
 _DENSE_TILE_CELLS = 1 << 18  # a tile of distances stays in the processor's cache
@@ -30,12 +30,6 @@ class Neighbours(NamedTuple):
         size, count = self.indices.shape
         parts = (weights.flatten(), self.indices.flatten(), np.arange(size + 1) * count)
         return sparse.csr_array(parts, shape=(size, size))
-
-
-def as_float64(values: Matrix) -> Matrix:
-    if isinstance(values, SparseRows):
-        return SparseRows(values.stored.astype(np.float64), values.fill.astype(np.float64))
-    return values.astype(np.float64, copy=False)
 
 
 def shifted(values: Matrix, origin: Array) -> Matrix:

@@ -5,9 +5,11 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
 
+from nmfspark.data.layout import RawBlock
 from nmfspark.errors import InputError
 from nmfspark.methods.registry import METHODS, make_method, method_class
 from nmfspark.options import options_of
@@ -150,10 +152,8 @@ def test_missing_cells_leave_every_row_embedded(name):
 @pytest.mark.parametrize(
     "table",
     [
-        pytest.param(X[:1], id="one row"),
         pytest.param(X[:2], id="no more rows than factors"),
         pytest.param(np.outer(np.arange(30.0), np.arange(1, 5)), id="rank 1"),
-        pytest.param(np.full((30, 4), 7.0), id="constant"),
         pytest.param(np.tile(X[:3], (10, 1)), id="three distinct rows"),
     ],
 )
@@ -169,6 +169,22 @@ def test_degenerate_tables_give_finite_results(name, table):
     assert np.isfinite(model.transform(table + 1)).all()
     if model.method.invertible:
         assert np.isfinite(model.inverse_transform(embedding)).all()
+
+
+def test_a_table_with_nothing_to_learn_is_refused_with_the_cause(name):
+    with pytest.raises(InputError, match="0 in every row: every feature is constant"):
+        make(name).fit(np.full((30, 4), 7.0), np.arange(30) % 3)
+    with pytest.raises(InputError, match="1 sample row|class"):
+        make(name).fit(X[:1], Y[:1])
+
+
+def test_a_model_says_so_exactly_when_it_holds_rows(name):
+    model = fitted(name)[0]
+    rows = model.model_.scaling.apply(RawBlock(X, complete=True)).values
+    tables = [a for a in model.model_.arrays.values() if a.ndim == 2 and a.shape[1] == WIDTH]
+    found = {i for a in tables for i in np.nonzero(cdist(rows, a) < 1e-5)[0]}
+    said = [note for note in model.notes_ if "of your rows" in note]
+    assert bool(said) == bool(found)
 
 
 def test_bad_parameters_are_refused_by_name(name):

@@ -15,7 +15,7 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, row_energy
-from nmfspark.blocks.partitions import map_in_threads, sum_arrays
+from nmfspark.blocks.partitions import MemoryPartitions, sum_arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import Sample
 from nmfspark.methods.factorisation.base import Factorisation
@@ -140,7 +140,7 @@ class NMF(Factorisation):
         """Multiplicative steps on a sample, whose codes are kept from one to the next."""
         coding = self.coding(block.width)
         assert isinstance(coding, Divergence)
-        tiles = list(divergence.tiles(block, len(W)))
+        tiles = list(divergence.tiles(block, len(W), hessians=False))
         codes = [coding.first_codes(tile, np.asfortranarray(W, np.float32)) for tile in tiles]
 
         def sums(index: int) -> Arrays:
@@ -148,10 +148,11 @@ class NMF(Factorisation):
             codes[index] = np.maximum(codes[index], 1e-9 * codes[index].max(axis=1, keepdims=True))
             return divergence.tile_sums(tiles[index], codes[index], compact, measured)
 
-        loss = np.inf
+        # Each tile's sums are as large as W, so they are added up as they are made.
+        shares, loss = MemoryPartitions(range(len(tiles))), np.inf
         for iteration in range(self.max_iterations):
             compact, measured = np.asfortranarray(W, np.float32), iteration % _LOSS_EVERY == 0
-            totals = sum_arrays(map_in_threads(sums, range(len(tiles))))
+            totals = shares.run(lambda indices: sum_arrays(map(sums, indices)), sum_arrays)
             W, before, _ = self._multiplied({n: t / totals["rows"] for n, t in totals.items()}, W)
             if measured:
                 if loss - before <= _LOSS_EVERY * self.sample_tol * before:

@@ -20,7 +20,7 @@ from nmfspark.options import option
 
 MAX_LANDMARKS = 10_000  # a matrix of their distances takes 800 MB
 MAX_NEIGHBOURS = 250
-_GRID = 256  # steps per deviation, as in the hash that tells rows apart
+_GRID = 256  # steps per standard deviation, as in the hash that tells rows apart
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,9 @@ class OnLandmarks(Method):
         block = self.draw(data, training, count, by_energy=False).block
         training.record("landmarks", len(block))
         return block
+
+    def stored_rows(self, arrays: Arrays) -> int:
+        return len(arrays.get("places", ()))  # a linear map needs no landmarks once it is fitted
 
     def feature_axes(self, arrays: Arrays) -> dict[str, int]:
         rows = {"landmarks.fill": 0} if "landmarks.fill" in arrays else {"landmarks.values": 1}
@@ -88,10 +91,14 @@ class NeighbourEmbedding(Manifold):
 
     def embed(self, landmarks: Landmarks, training: Training) -> Array:
         # The descent magnifies the last digit of its input, which depends on the partitioning.
-        values = elementwise(landmarks.values, lambda cells: np.rint(cells * _GRID) / _GRID)
+        # An outlier squeezes the other rows together, and they then need a finer grid.
+        gap = np.sqrt(np.median(landmarks.neighbours(1).squared))
+        zoom = 2.0 ** np.ceil(-np.log2(np.clip(gap * _GRID / 2, 1e-9, 1)))
+        steps = _GRID * zoom
+        values = elementwise(landmarks.values, lambda cells: np.rint(cells * steps) / steps)
         start = principal_coordinates(values, training.k, training.seed)
         start = OutputMap.for_axes(start.T).apply(start) / start[:, 0].std()
-        places = self.arrange(Landmarks(values), np.round(start, 4), training)
+        places = self.arrange(Landmarks(values), np.round(start * zoom, 4) / zoom, training)
         return places.astype(np.float64)
 
     def encode(self, arrays: Arrays, block: Block) -> Array:

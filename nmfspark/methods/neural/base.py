@@ -37,6 +37,7 @@ _KNEE = 0.25  # share of an offset; the sample's lowest lifted code is above a t
 @dataclass(frozen=True)
 class Neural(Method):
     folds = True
+    warm_starts = True
 
     recipe: str = option(
         "default", "default: gives a good model. paper: trains as the thesis does.",

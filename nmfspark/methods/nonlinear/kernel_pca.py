@@ -81,6 +81,9 @@ class KernelPCA(Method):
     def decodes_linearly(self) -> bool:
         return False
 
+    def stored_rows(self, arrays: Arrays) -> int:
+        return len(arrays["landmarks"])
+
     def feature_axes(self, arrays: Arrays) -> dict[str, int]:
         return {"landmarks": 1}
 

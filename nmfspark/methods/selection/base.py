@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, Arrays, dense
+from nmfspark.blocks.matrix import Array, Arrays, as_float64, dense
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import uniform
 from nmfspark.errors import quoted_list
@@ -18,7 +18,6 @@ from nmfspark.methods.linear.base import Linear
 from nmfspark.model.method import Training
 from nmfspark.model.output_map import OutputMap
 from nmfspark.numerics.moments import whitening_of
-from nmfspark.numerics.neighbours import as_float64
 from nmfspark.options import option
 
 _ROWS_PER_FACTOR = 4
@@ -34,6 +33,9 @@ def chosen_rows(block: Block) -> Arrays:
 @dataclass(frozen=True)
 class Selection(Linear):
     """A linear method that also stores the `rows` that it chose."""
+
+    def stored_rows(self, arrays: Arrays) -> int:
+        return len(np.unique(arrays["row_keys"]))
 
     def feature_axes(self, arrays: Arrays) -> dict[str, int]:
         return super().feature_axes(arrays) | {"rows": 1}

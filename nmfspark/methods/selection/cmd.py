@@ -12,11 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, Arrays, elementwise, row_energy
+from nmfspark.blocks.matrix import Array, Arrays, as_float64, elementwise, row_energy
 from nmfspark.blocks.passes import Blocks
 from nmfspark.methods.selection.base import ColumnsAndRows
 from nmfspark.model.method import Training
-from nmfspark.numerics.neighbours import as_float64
 
 _ROUNDING = 1e-14  # a smaller share of the table's energy is an empty column
 
