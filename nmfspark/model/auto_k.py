@@ -13,12 +13,12 @@ from dataclasses import replace
 import numpy as np
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, as_float64, elementwise
+from nmfspark.blocks.matrix import Array, as_float64, dense, elementwise
 from nmfspark.blocks.passes import Blocks
 from nmfspark.model.method import Metric
 from nmfspark.numerics.filling import filled
 from nmfspark.numerics.moments import row_weights
-from nmfspark.numerics.spectrum import spectrum
+from nmfspark.numerics.spectrum import row_shares, spectrum
 
 AUTO = "auto"
 RANK_ERROR = "rank_error"  # the curve's name in the metrics
@@ -31,7 +31,7 @@ _AS_GOOD = 1.005  # an error within this factor of the least is not worth anothe
 _GOOD_ENOUGH_TO_KEEP = 1.02
 _ROUNDING = 1e-4
 _MAX_IMPUTED_WIDTH = 256  # in a wider table, filling gaps with means adds little noise to an axis
-_IMPUTATION_STEPS = 20
+_IMPUTATION_STEPS = 15
 _LEAST_FREE = 1e-6  # 1 - leverage
 
 
@@ -109,12 +109,16 @@ def _observed_errors(test: Block, axes: Array) -> Array:
 def _curve_with_gaps(sample: Block, reach: int, seed: int) -> Array:
     """Gaps filled with means drown the weak axes, so they are refilled at a rank that rises."""
     sample, rank = sample.densified(), 0
+    centred = np.abs(sample.values * sample.missing).max() < _ROUNDING  # gaps hold the means
     curve = _curve(sample, reach, seed, _observed_errors)
     while rank <= (best := best_k(curve)) and rank < reach:
-        rank = best + 1
-        for _ in range(_IMPUTATION_STEPS):
+        # Settle the known axes first, or the new one would be spent on a column's filled gaps.
+        for rank in np.repeat([best, best + 1], _IMPUTATION_STEPS).tolist():
             axes = spectrum(sample, rank, seed).axes[:rank]
-            sample = replace(sample, values=filled(sample, sample.values @ axes.T, axes))
+            values = dense(filled(sample, sample.values @ axes.T, axes))
+            if centred:  # the observed cells' means are a little off, which would look like an axis
+                values -= row_shares(sample) @ values
+            sample = replace(sample, values=values)
         curve = _curve(sample, reach, seed, _observed_errors)
     return curve
 

@@ -89,7 +89,9 @@ def fit_model(
         training = Training(k, settings.seed, layout.features)
     else:
         training = _with_chosen_k(scaled, settings, layout, parent)
-        parent = parent if parent and parent.k == training.k else None
+    if parent and parent.k != training.k:
+        training.notes.append(f"The last run had k = {parent.k}, so its factors were not kept.")
+        parent = None
     if not scaled.energy:
         raise _all_dead(method, table, scaling)
     data, folding = scaled, None
@@ -147,13 +149,11 @@ def _with_chosen_k(
 ) -> Training:
     before = parent.k if parent else None
     k, tried = choose_k(scaled, settings.max_factors(layout), settings.seed, before)
-    notes = [
+    note = (
         f"Chose k = {k}, of 1 to {len(tried)}: it predicts held-out cells with a relative error "
         f"of {tried[k - 1].value:.3f}."
-    ]
-    if before and before != k:
-        notes.append(f"The last run had k = {before}, so its factors were not kept.")
-    return Training(k, settings.seed, layout.features, metrics=tried, notes=notes)
+    )
+    return Training(k, settings.seed, layout.features, metrics=tried, notes=[note])
 
 
 def _report_data_quality(model: Model, table: ScannedTable, training: Training) -> None:

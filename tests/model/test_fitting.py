@@ -4,8 +4,13 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from nmfspark.blocks.block import Block
+from nmfspark.blocks.matrix import SparseRows
+from nmfspark.blocks.sampling import Sample
 from nmfspark.errors import InputError
-from nmfspark.methods import LPP, N2MFN2, NMF, PCA, TSNE, DictionaryLearning, Isomap
+from nmfspark.methods import LPP, N2MFN2, PCA, TSNE, DictionaryLearning, Isomap
+from nmfspark.methods.registry import make_method
+from nmfspark.model.method import Training
 from tests.tables import planted
 
 TABLE = planted(400, 6, 3)
@@ -50,9 +55,13 @@ def test_tsne_keeps_clusters_apart_beside_an_outlier():
 
 
 def test_kl_keeps_no_copy_of_the_weights_for_each_tile():
-    counts = sparse.random(600, 4000, 0.005, format="csr", random_state=0)
+    counts = sparse.csr_array(sparse.random(600, 4000, 0.005, dtype=np.float32, random_state=0))
+    block, W = Block(SparseRows(counts, np.zeros(4000, np.float32))), np.ones((200, 4000))
+    training = Training(200, 0, [], start={"W": W})
     tracemalloc.start()
-    NMF(200, loss="kl", scale="none", max_iterations=2, max_epochs=1).fit(counts)
+    make_method("nmf", {"loss": "kl", "max_iterations": 2}).warm_start(
+        Sample(block, True, 600), training
+    )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 20 * (200 * 4000 * 8)
+    assert peak < 20 * W.nbytes

@@ -40,7 +40,7 @@ def test_a_poor_parent_costs_a_refit_nothing(name):
     fresh = fit(name, FRAME, k=2)[0]
     rank_one = FRAME.apply(lambda _: FRAME["a"]) * [1, -1, 1, -1, -1, 1, 1, -1]
     poor = fit(name, rank_one, k=2)[0]
-    dead = replace(poor, arrays=poor.arrays | {"W": 0 * poor.arrays.get("W", np.zeros(1))})
+    dead = replace(poor, arrays={n: 0 * a if n == "W" else a for n, a in poor.arrays.items()})
     for parent in (poor, dead):
         model, training = fit(name, FRAME, parent, k=2)
         assert error(model) <= 1.02 * error(fresh)
@@ -75,3 +75,9 @@ def test_a_parent_with_no_shared_column_is_dropped_with_a_note():
     training = fit("pca", FRAME.add_prefix("z"), fit("pca", FRAME)[0])[1]
     assert not cosines(training)
     assert "shares no feature" in training.notes[0]
+
+
+def test_a_parent_with_another_k_is_dropped_with_a_note():
+    training = fit("pca", FRAME, fit("pca", FRAME, k=2)[0])[1]
+    assert not cosines(training)
+    assert "had k = 2" in training.notes[0]
