@@ -11,6 +11,7 @@ artifacts:
     type: whl
     path: ..
     build: python3 -m pip wheel --no-deps --wheel-dir dist .
+    dynamic_version: true # serverless caches a wheel by its version, and would run the old code
 
 variables:
   input:

@@ -8,7 +8,17 @@
 
 # COMMAND ----------
 
-# MAGIC %pip install ..
+import shlex
+from pathlib import Path
+
+# Serverless guarantees no working folder, so find the repository from this notebook's own path.
+context = dbutils.notebook.entry_point.getDbutils().notebook().getContext()
+notebook = Path("/Workspace" + context.notebookPath().get().removeprefix("/Workspace"))
+repository = shlex.quote(str(notebook.parents[1]))
+
+# COMMAND ----------
+
+# MAGIC %pip install $repository
 
 # COMMAND ----------
 

@@ -32,7 +32,7 @@ class Trap:
             for owner, method, name in [
                 (DeltaTable, "_write", lambda table: Path(table.location.text).name),
                 (DeltaTable, "delete", lambda table: "-" + Path(table.location.text).name),
-                (CachedBlocks, "run", lambda held: "pass"),
+                (CachedBlocks, "run", lambda cached: "pass"),
             ]:
                 watched = self._watched(getattr(owner, method), name)
                 stack.enter_context(patch.object(owner, method, watched))

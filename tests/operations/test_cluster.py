@@ -34,9 +34,9 @@ def at_pass(number, change):
     """Let `change` replace the function of one pass over the rows."""
     run, passes = CachedBlocks.run, []
 
-    def changed(held, summarise, merge):
+    def changed(cached, summarise, merge):
         passes.append(1)
-        return run(held, change(summarise) if len(passes) == number else summarise, merge)
+        return run(cached, change(summarise) if len(passes) == number else summarise, merge)
 
     return patch.object(CachedBlocks, "run", changed)
 
@@ -107,7 +107,7 @@ def test_a_stores_life(cluster, local_model, tmp_path):
 def test_one_snapshot_serves_a_fit_whose_session_changes_the_source(
     cluster, local_model, tmp_path, given, where
 ):
-    """Delta's writes drop the session's caches of that table, and held blocks are one."""
+    """Delta's writes drop the session's caches of that table, and cached blocks are one."""
 
     def fit(spark):
         source = save_source(spark, tmp_path / "source")

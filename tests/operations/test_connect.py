@@ -1,15 +1,25 @@
 """Spark Connect as it is, and then with the refusals of Databricks serverless."""
 
-from contextlib import nullcontext
+import time
+from contextlib import nullcontext, suppress
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
+import psutil
+import pyarrow as pa
 import pytest
+from pyspark.errors import PySparkException
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.clustering import KMeans
 
 import nmfspark
 from nmfspark import InputError, Reducer, ReducerModel, Store, load_estimator
+from nmfspark.blocks.partitions import sum_arrays
+from nmfspark.limits import MAX_WEIGHTS
+from nmfspark.spark.engine.packing import layout_of, packed_table
+from nmfspark.spark.engine.storage import open_storage
+from nmfspark.spark.runtime.frames import to_frame, to_table
 from nmfspark.store.delta import DeltaTable
 from tests.operations.halting import Trap
 from tests.operations.nights import (
@@ -52,6 +62,21 @@ def test_without_a_cache_a_reducer_needs_a_staging_path(connect, local_model, tm
     assert_same_model(connect(fit), local_model)
     (staged,) = tmp_path.iterdir()
     assert sum(path.stat().st_size for path in staged.rglob("*.parquet")) < 1000  # no rows
+
+
+def test_a_fault_in_the_plan_is_not_taken_for_a_refusal_to_cache(connect):
+    def cache(spark):
+        def mapper(task, schema):
+            return spark.range(1).select("absent")
+
+        with (
+            pytest.raises(PySparkException) as fault,
+            open_storage(spark, mapper, iter, staging=None),
+        ):
+            pass
+        return str(fault.value)
+
+    assert "UNRESOLVED_COLUMN" in connect(cache)
 
 
 def test_a_serverless_job_killed_between_two_writes(connect, source, local_model, tmp_path):
@@ -133,3 +158,70 @@ def test_pruning_spares_the_staged_blocks_of_running_jobs(connect, source, tmp_p
     assert connect(work) == 3
     assert_one_copy(tmp_path / "store", ["night"])
     assert_output_is_current(source, tmp_path / "store", tmp_path / "out")
+
+
+def largest_worker_bytes(driver):
+    sizes = [0]
+    for process in driver.process.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if "pyspark.daemon" in process.cmdline():
+                sizes.append(process.memory_info().rss)
+    return max(sizes)
+
+
+@pytest.mark.operations
+def test_with_default_batch_settings_a_task_stays_under_1_gib(connect):
+    """Serverless refuses those settings, and allows 1 GiB. This one partition holds more."""
+
+    def scan_and_pass(spark):
+        rows = spark.range(0, 60_000, 1, 1).selectExpr("array_repeat(float(id / 7), 5000) AS x")
+
+        def size(blocks):
+            return {"bytes": np.array(sum(block.values.nbytes for block in blocks))}
+
+        with (
+            as_serverless(spark, caches=True),
+            packed_table(rows, layout_of(rows, ["x"])) as (table, _),
+        ):
+            return table.partitions.run(size, sum_arrays)["bytes"]
+
+    result, peak = connect.submit(scan_and_pass), 0
+    while not connect.has_answered():
+        peak = max(peak, largest_worker_bytes(connect))
+        time.sleep(0.05)
+    print(f"Largest worker: {peak >> 20} MiB")
+    assert 0 < peak < 1 << 30 < result()
+
+
+@pytest.mark.operations
+def test_the_largest_weights_pass_both_ways_although_they_exceed_a_message(connect):
+    """As in each epoch, where weights go to the tasks and their gradient comes back."""
+
+    def gradient(weights, blocks):
+        return sum_arrays({"w": 2 * weights} for _ in blocks)
+
+    def doubled(spark):
+        weights, frame = np.arange(MAX_WEIGHTS, dtype=float), as_frame(spark, with_ids(VALUES), 1)
+        assert weights.nbytes > 128 << 20
+        with packed_table(frame, layout_of(frame, ["x0"])) as (table, _):
+            for _ in range(2):  # a function that was uploaded before
+                sums = table.partitions.run(partial(gradient, weights), sum_arrays)
+                np.testing.assert_array_equal(sums["w"], 2 * weights)
+        cell = pa.table({"values": pa.ListArray.from_arrays([0, len(weights)], weights)})
+        return to_table(to_frame(spark, cell))["values"][0].values.equals(pa.array(weights))
+
+    assert connect(doubled)
+
+
+@pytest.mark.operations
+def test_a_model_larger_than_a_message_is_trained_stored_and_used(connect, tmp_path):
+    def train(spark):
+        values = "transform(sequence(1, 20000), i -> float(hash(id, i))) AS x"
+        rows = spark.range(0, 600, 1, 1).selectExpr("id", values)
+        settings = {"store": tmp_path, "id": "id", "k": 500, "method": "random-projection"}
+        run = nmfspark.train(rows, **settings)
+        assert sum(array.nbytes for array in run.fitted.arrays.values()) > 128 << 20
+        scored = Store(tmp_path).model().transform(rows.where("id < 3"))
+        return embedding_of(scored), embedding_of(run.store.embeddings().where("id < 3"))
+
+    np.testing.assert_allclose(*connect(train), atol=1e-3)

@@ -2,9 +2,12 @@
 
 import ast
 import re
+import shlex
 import sys
 from importlib import metadata
+from string import Template
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import yaml
@@ -37,11 +40,17 @@ def run_notebook(path, spark):
         widgets.setdefault(name, default)
 
     inputs = SimpleNamespace(text=declare, dropdown=declare, get=widgets.__getitem__)
-    variables = {"spark": spark, "dbutils": SimpleNamespace(widgets=inputs)}
+    dbutils = Mock(["notebook"], widgets=inputs)
+    context = dbutils.notebook.entry_point.getDbutils().notebook().getContext()
+    context.notebookPath().get.return_value = f"/Users/o'neil/my nmf/notebooks/{path.stem}"
+    variables = {"spark": spark, "dbutils": dbutils}
     variables |= {"display": display, "displayHTML": shown.append}
     for number, cell in enumerate(body.split("# COMMAND ----------"), 1):
         if magic := "\n".join(re.findall(r"^# MAGIC ?(.*)", cell, re.MULTILINE)):
             assert magic.startswith(("%md", "%pip", "%sql"))
+            if magic.startswith("%pip"):
+                command = shlex.split(Template(magic).substitute(variables))
+                assert command == ["%pip", "install", "/Workspace/Users/o'neil/my nmf"]
             if magic.startswith("%sql"):
                 display(spark.sql(magic.removeprefix("%sql")))
             continue
@@ -98,6 +107,7 @@ def run_wheel_task(task, wheel, monkeypatch):
 def test_the_bundles_jobs_are_valid_and_scheduled():
     jobs = bundle_jobs(input="main.crm.customers", id="id")
     assert list(jobs) == ["refit", "score"]
+    assert yaml.safe_load(BUNDLE)["artifacts"]["wheel"]["dynamic_version"] is True
     for job in jobs.values():
         assert len(job.schedule.quartz_cron_expression.split()) == 6
         assert {task.environment_key for task in job.tasks} == {job.environments[0].environment_key}

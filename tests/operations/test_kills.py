@@ -25,39 +25,26 @@ from tests.tables import read_delta
 pytestmark = pytest.mark.operations
 
 AT_ONCE = ("folded", "embeddings", "factors", "metrics")  # they may commit in any order
-
-
-def with_only(count):
-    return {
-        f"only {' and '.join(written)}": {"after": written, "before": {*AT_ONCE} - {*written}}
-        for written in combinations(AT_ONCE, count)
-    }
-
-
-# Each group dies of one kill.
 TRAININGS = {
-    "stages": {
-        "after the scan": {"before": ["checkpoints"]},
-        "before the sample": {"before": ["pass"]},
-        "before a checkpoint": {"before": ["checkpoints 3"]},
-        "between epochs": {"before": ["pass 3"]},
-        "after embedding": {"before": AT_ONCE},
+    "after the scan": {"before": ["checkpoints"]},
+    "before the sample": {"before": ["pass"]},
+    "before a checkpoint": {"before": ["checkpoints 3"]},
+    "between epochs": {"before": ["pass 3"]},
+    "after embedding": {"before": AT_ONCE},
+    **{
+        f"only {' and '.join(written)}": {"after": written, "before": {*AT_ONCE} - {*written}}
+        for count in (1, 2, 3)
+        for written in combinations(AT_ONCE, count)
     },
-    "one table": with_only(1),
-    "two tables": with_only(2),
-    "three tables": with_only(3),
-    "last writes": {
-        "before the runs row": {"before": ["runs"]},
-        "before tidying": {"before": ["-checkpoints"]},
-        "before the output": {"before": ["out"]},
-        "before its record": {"before": ["scorings"]},
-    },
-    "inside writes": {
-        "the header": {"during": ["checkpoints"]},
-        "embeddings": {"during": ["embeddings"], "after": ["folded", "factors", "metrics"]},
-        "the runs row": {"during": ["runs"]},
-        "the output": {"during": ["out"]},
-    },
+    "before the runs row": {"before": ["runs"]},
+    "before tidying": {"before": ["-checkpoints"]},
+    "before the output": {"before": ["out"]},
+    "before its record": {"before": ["scorings"]},
+    # These come last, because each leaves a task hanging on a core.
+    "in the header": {"during": ["checkpoints"]},
+    "in embeddings": {"during": ["embeddings"], "after": ["folded", "factors", "metrics"]},
+    "in the runs row": {"during": ["runs"]},
+    "in the output": {"during": ["out"]},
 }
 
 
@@ -68,7 +55,8 @@ def doomed(new_driver):
 
 def kill(driver, actions):
     """`actions` holds each trap, and the job that it halts."""
-    driver(lambda spark: [trap.spring(action) for trap, action in actions])
+    for trap, action in actions:  # a call each, since a call has a time limit
+        driver(lambda spark, trap=trap, action=action: trap.spring(action))
     driver.kill()
 
 
@@ -88,24 +76,33 @@ def assert_nothing_partial(folder, source):
         assert_output_is_current(source, folder / "store", folder / "out")
 
 
-@pytest.mark.parametrize("group", TRAININGS)
-def test_a_killed_training_is_finished_by_its_retry(doomed, source, local_model, tmp_path, group):
+@pytest.fixture(scope="module")
+def killed_trainings(request, doomed, source, tmp_path_factory):
+    """A folder for each point that a selected test needs. One driver and one kill serve all."""
+
     def training(folder):
         return lambda: nmfspark.train(source, **job(folder, checkpoint_seconds=0))
 
-    traps = [Trap(tmp_path / name, **point) for name, point in TRAININGS[group].items()]
+    root = tmp_path_factory.mktemp("killed")
+    tests = (test for test in request.session.items if "killed_trainings" in test.fixturenames)
+    points = [test.callspec.params["point"] for test in tests]
+    traps = [Trap(root / point, **TRAININGS[point]) for point in points]
     kill(doomed, [(trap, training(trap.folder)) for trap in traps])
-    for trap in traps:
-        folder, store = trap.folder, trap.folder / "store"
-        print(folder.name)
-        assert_nothing_partial(folder, source)
-        nmfspark.train(source, **job(folder))
-        assert_one_copy(store, ["night"])
-        assert read_delta(store / "folded")["rows"].sum() == 400
-        assert read_delta(store / "checkpoints")["result"].isna().all()
-        assert len(read_delta(store / "scorings")) == 1
-        assert_same_model(load_estimator(store), local_model)
-        assert_output_is_current(source, store, folder / "out")
+    return root
+
+
+@pytest.mark.parametrize("point", TRAININGS)
+def test_a_killed_training_is_finished_by_its_retry(killed_trainings, source, local_model, point):
+    folder = killed_trainings / point
+    store = folder / "store"
+    assert_nothing_partial(folder, source)
+    nmfspark.train(source, **job(folder))
+    assert_one_copy(store, ["night"])
+    assert read_delta(store / "folded")["rows"].sum() == 400
+    assert read_delta(store / "checkpoints")["result"].isna().all()
+    assert len(read_delta(store / "scorings")) == 1
+    assert_same_model(load_estimator(store), local_model)
+    assert_output_is_current(source, store, folder / "out")
 
 
 @pytest.fixture
@@ -148,24 +145,25 @@ def test_a_killed_refit_or_prune_leaves_readers_a_whole_run(doomed, changed):
         assert_output_is_current(source, folder / "store", folder / "out")
 
 
-@pytest.mark.parametrize("incremental", [False, True], ids=["full", "incremental"])
-def test_a_scoring_killed_before_its_record_is_finished_by_its_retry(
-    spark, doomed, tmp_path, incremental
-):
+def test_a_scoring_killed_before_its_record_is_finished_by_its_retry(spark, doomed, tmp_path):
     source = save_source(spark, tmp_path / "source")
-    nmfspark.train(source, **job(tmp_path))
+    folders = [tmp_path / "full", tmp_path / "incremental"]
+    for folder in folders:
+        nmfspark.train(source, **job(folder))
     change_source(spark, f"delta.`{source}`")
-    places = {"store": tmp_path / "store", "output": tmp_path / "out"}
 
-    def scoring():
-        return nmfspark.transform(source, **places, incremental=incremental)
+    def scoring(folder):
+        places = {"store": folder / "store", "output": folder / "out"}
+        return lambda: nmfspark.transform(source, **places, incremental=folder == folders[1])
 
-    kill(doomed, [(Trap(tmp_path, before=["scorings"], after=["metrics"]), scoring)])
-    assert_output_is_current(source, *places.values())
+    kill(doomed, [(Trap(f, before=["scorings"], after=["metrics"]), scoring(f)) for f in folders])
+    for folder in folders:
+        assert_output_is_current(source, folder / "store", folder / "out")
     # A row that the lost scoring removed comes back, so that replaying the changes is not enough.
     spark.sql(f"INSERT INTO delta.`{source}` SELECT * FROM delta.`{source}@v0` WHERE id = 10")
-    assert scoring().source_version == 3
-    assert_output_is_current(source, *places.values())
+    for folder in folders:
+        assert scoring(folder)().source_version == 3
+        assert_output_is_current(source, folder / "store", folder / "out")
 
 
 def test_two_processes_train_into_one_new_store_beside_a_prune(
