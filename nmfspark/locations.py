@@ -26,7 +26,7 @@ def quote(name: str) -> str:
 
 
 def literal(text: str) -> str:
-    """Text as a SQL expression: in hexadecimal unless plain, since settings change escapes."""
+    """Text as a SQL expression. Unless plain it is hexadecimal, since escapes vary by setting."""
     if re.fullmatch(r"[\w .:/=+@,-]*", text):
         return f"'{text}'"
     return f"CAST(X'{text.encode().hex()}' AS STRING)"
@@ -72,7 +72,7 @@ def _absolute(path: str, local: bool) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Location:
-    """A path, or a name in the catalog. `text` is for Spark alone; `str()` is safe to show."""
+    """A path, or a name in the catalog. `text` may hold credentials; `str()` is safe to show."""
 
     text: str
     is_path: bool
@@ -81,7 +81,7 @@ class Location:
     def parse(
         cls, text: "str | os.PathLike[str]", *, bare_is_table: bool = False, local: bool = False
     ) -> "Location":
-        """A slash, a scheme or existence on disk makes a path, and a dotted name is a table.
+        """Text is a path if it has a slash or a scheme, or exists. A dotted name is a table.
 
         A bare name is a folder, unless `bare_is_table`. A path without a scheme is made absolute
         as Spark would, or on this machine if `local`.
@@ -100,7 +100,7 @@ class Location:
         if _SCHEME.match(text):
             return cls(re.sub(r"(?<=[^:/])/+$", "", text), is_path=True)
         is_name = re.fullmatch(rf"(?:{_NAME_PART})(?:\.(?:{_NAME_PART}))*", text)
-        # No table is meant by sales.csv or part-*, even when there is no such file.
+        # sales.csv and part-* are paths, even when there is no such file.
         is_file = re.search(r"[/*?]", text) or _FILE_SUFFIXES.search(text) or os.path.exists(text)
         if is_name and not is_file and ("." in text or bare_is_table):
             return cls(text, is_path=False)

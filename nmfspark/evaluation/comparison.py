@@ -15,8 +15,8 @@ import numpy as np
 
 from nmfspark.blocks.matrix import Array, Matrix
 from nmfspark.data.table import ScannedTable
-from nmfspark.evaluation.names import CLASSIFIERS, CLUSTERERS, FIT, OK, UNREDUCED
-from nmfspark.evaluation.scores import Score, Trial, failure
+from nmfspark.evaluation.names import CLASSIFIERS, CLUSTERERS, FIT, OK, UNREDUCED, ScoreName
+from nmfspark.evaluation.scores import Fold, Score
 from nmfspark.evaluation.significance import Results, significance
 from nmfspark.evaluation.splits import FOLDS, ScoredRows, as_rows
 from nmfspark.model.assessment import Assessment
@@ -28,11 +28,11 @@ log = logging.getLogger(__name__)
 
 Task: TypeAlias = Callable[[], list[Score]]
 Runner: TypeAlias = Callable[[Sequence[Task]], list[list[Score]]]
-# From a mask over the scored rows to the table without those rows, or any of their groups
+# Given a mask over the sample: the table without those rows, or any other row of their groups
 TableWithout: TypeAlias = Callable[[Array], AbstractContextManager[ScannedTable]]
 Candidate: TypeAlias = tuple[str, int]  # a method and k
 
-_MAX_WAITING_BYTES = 32 << 20  # embeddings travel with their tasks
+_MAX_QUEUED_BYTES = 32 << 20  # of embeddings, which are sent to Spark inside their tasks
 
 
 def in_this_process(tasks: Sequence[Task]) -> list[list[Score]]:
@@ -41,7 +41,7 @@ def in_this_process(tasks: Sequence[Task]) -> list[list[Score]]:
 
 @dataclass
 class Comparison:
-    fits: Sequence[FitSettings]  # with one scale and seed
+    fits: Sequence[FitSettings]  # they share one scale and seed
     sample: ScoredRows
     table_without: TableWithout
     run: Runner = in_this_process
@@ -50,10 +50,10 @@ class Comparison:
     with_unreduced: bool = True
     # Each candidate's scores, fold after fold
     found: dict[Candidate, list[Score]] = field(default_factory=lambda: defaultdict(list))
-    _waiting: list[tuple[Candidate, Task]] = field(default_factory=list)
+    _queued: list[tuple[Candidate, Task]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        shared = self.fits[0] if self.fits else FitSettings  # whose attributes are the defaults
+        shared = self.fits[0] if self.fits else FitSettings  # the class holds the defaults
         self.scale, self.seed = shared.scale, shared.seed
         self.folds = self.sample.folds()
 
@@ -72,9 +72,9 @@ class Comparison:
             with self.table_without(nothing) as table:
                 yield table, [0]
             return
-        if FOLDS * len(self.sample) <= rows:
+        if FOLDS * len(self.sample) <= rows:  # hold out the whole sample, and fit only once
             with self.table_without(~nothing) as table:
-                if FOLDS * (rows - table.stats.rows) <= rows:  # groups may have taken more
+                if FOLDS * (rows - table.stats.rows) <= rows:  # whole groups remove more rows
                     yield table, range(count)
                     return
         for fold in range(count):
@@ -89,27 +89,27 @@ class Comparison:
         scaled = self._scaled(table, self.scale)
         original = self._scaled(table, "none") if self.as_thesis else scaled
         labels, scorers, seed = self.sample.labels, self.scorers, self.seed
-        trials = [
-            Trial(original, labels, self.folds == fold, scorers, seed, self.as_thesis)
+        test_folds = [
+            Fold(original, labels, self.folds == fold, scorers, seed, self.as_thesis)
             for fold in folds
         ]
         if self.with_unreduced:
-            self._queue((UNREDUCED, table.layout.width), trials, scaled)
-        waiting = 0
+            self._queue((UNREDUCED, table.layout.width), test_folds, scaled)
+        queued_bytes = 0
         for fit in self.fits:
             assert isinstance(fit.k, int)
             candidate = fit.method.name, fit.k
             try:
                 embedding, figures = self._embed(table, fit, np.isin(self.folds, folds))
             except Exception as error:  # one method's failure must not cost the others' results
-                self.found[candidate] += [s for t in trials for s in t.failed(failure(error))]
+                self.found[candidate] += [s for fold in test_folds for s in fold.failed(error)]
                 continue
             self.found[candidate] += figures
-            self._queue(candidate, trials, embedding)
-            if (waiting := waiting + embedding.nbytes) > _MAX_WAITING_BYTES:
-                self._run_waiting()
-                waiting = 0
-        self._run_waiting()
+            self._queue(candidate, test_folds, embedding)
+            if (queued_bytes := queued_bytes + embedding.nbytes) > _MAX_QUEUED_BYTES:
+                self._run_queued()
+                queued_bytes = 0
+        self._run_queued()
 
     def _scaled(self, table: ScannedTable, scale: str) -> Matrix:
         _, scaling, _ = table.scaled(scale, centred=False)
@@ -123,7 +123,8 @@ class Comparison:
         figures = [Score(FIT, "seconds", value=time.perf_counter() - started)]
         embedding = np.empty((len(self.sample), model.k), np.float32)
         is_test = is_test | self.as_thesis
-        for rows in filter(len, map(np.flatnonzero, (~is_test, is_test))):  # the test rows last
+        # The test rows come last, so that the error below is theirs.
+        for rows in filter(len, map(np.flatnonzero, (~is_test, is_test))):
             scored = score_rows(model, as_rows(self.sample.values[rows, :]), errors=True, sums=True)
             embedding[rows] = scored.embedding
         if not np.isfinite(embedding).all():
@@ -132,25 +133,25 @@ class Comparison:
             figures.append(Score(FIT, "relative_error", value=error))
         return embedding, figures
 
-    def _queue(self, candidate: Candidate, trials: Sequence[Trial], embedding: Matrix) -> None:
+    def _queue(self, candidate: Candidate, folds: Sequence[Fold], embedding: Matrix) -> None:
         reduced = candidate[0] != UNREDUCED
-        self._waiting += [(candidate, partial(t.scores, embedding, reduced)) for t in trials]
+        self._queued += [(candidate, partial(fold.scores, embedding, reduced)) for fold in folds]
 
-    def _run_waiting(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        results = self.run([task for _, task in waiting]) if waiting else []
-        for (candidate, _), scores in zip(waiting, results, strict=True):
+    def _run_queued(self) -> None:
+        queued, self._queued = self._queued, []
+        results = self.run([task for _, task in queued]) if queued else []
+        for (candidate, _), scores in zip(queued, results, strict=True):
             self.found[candidate] += scores
 
 
 def summarised(found: dict[Candidate, list[Score]], seed: int, as_thesis: bool) -> list[MetricRow]:
-    """Each score's mean over the folds, and the tests. What failed in one fold has failed."""
+    """Each score's mean over the folds, and the tests. One failed fold fails the score."""
     rows, split = [], "all" if as_thesis else "test"
     results: dict[str, Results] = defaultdict(lambda: defaultdict(dict))
     for (method, k), scores in found.items():
         by_score = defaultdict(list)
         for score in scores:
-            by_score[score[:4]].append(score)
+            by_score[score.stage, score.name, score.scorer, score.epoch].append(score)
         for (stage, name, scorer, epoch), folds in by_score.items():
             values = np.array([fold.value for fold in folds], float)
             row = MetricRow(
@@ -159,5 +160,5 @@ def summarised(found: dict[Candidate, list[Score]], seed: int, as_thesis: bool) 
             status = next((fold.status for fold in folds if fold.status != OK), OK)
             rows.append(replace(row, value=row.value if status == OK else None, status=status))
             if stage != FIT and epoch is None:
-                results[method][f"{stage}/{scorer or ''}/{name}"][k] = values
+                results[method][ScoreName(stage, scorer or "", name)][k] = values
     return rows + significance(results, seed, as_thesis)

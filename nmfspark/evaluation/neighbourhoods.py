@@ -44,7 +44,7 @@ def neighbourhood_scores(
 
 
 def _sort_keys(space: Landmarks, tile: Array) -> Array:
-    """tile × rows: each squared distance's bits, ending in its column's number.
+    """tile × rows: integers that sort as the squared distances do, with the column in the low bits.
 
     Keys never tie, so an embedding that puts all rows at one point cannot rank them all first.
     """
@@ -66,6 +66,6 @@ def _excess_rank(keys: Array, columns: Array) -> int:
 
 
 def _overlaps(keys: Array, own: Array, others: Array, sizes: Sequence[int]) -> Array:
-    """How many of each size's nearest `others` are also among as many of the `own` nearest."""
+    """For each size n, how many of the first n in `others` are among the first n in `own`."""
     limits, found = (np.take_along_axis(keys, columns, axis=1) for columns in (own, others))
     return np.array([(found[:, :size] <= limits[:, size - 1 : size]).sum() for size in sizes])

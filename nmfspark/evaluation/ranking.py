@@ -36,12 +36,12 @@ def ranking(metrics: pd.DataFrame) -> pd.DataFrame:
             table[name] = _mean_over_shared_scorers(rows)
     table = table.assign(failed=failed).reset_index()
     ranked = table.loc[table["method"] != UNREDUCED, [n for n in RANKED_BY if n in table]]
-    places = ranked.dropna(how="all").rank(ascending=False, na_option="bottom").mean(axis=1)
-    table.insert(0, "rank", places.rank(method="min").reindex(table.index).astype("Int64"))
+    mean_ranks = ranked.dropna(how="all").rank(ascending=False, na_option="bottom").mean(axis=1)
+    table.insert(0, "rank", mean_ranks.rank(method="min").reindex(table.index).astype("Int64"))
     return table.sort_values(["rank", "k"], kind="stable", ignore_index=True)
 
 
 def _mean_over_shared_scorers(rows: pd.DataFrame) -> pd.Series:
-    """Otherwise a method would gain by failing the scorer that is hardest on everyone."""
+    """Only scorers that worked for every method count, so that failing a hard one is no gain."""
     by_scorer = rows.fillna({"scorer": ""}).pivot_table("value", _KEYS, "scorer")
     return by_scorer.dropna(axis=1).mean(axis=1)

@@ -36,7 +36,7 @@ def predictions(name: str, train: Raw, labels: Array, test: Raw, classes: int, s
 
 
 def scorer(name: str, rows: int, classes: int, seed: int) -> Any:
-    """scikit-learn's defaults, but for a shorter training of the MLP and a ridge on QDA."""
+    """scikit-learn's defaults, except that the MLP trains for less time and QDA is regularised."""
     epochs = int(np.clip(_MLP_ROWS_SEEN // rows, 10, 200))
     return {
         "knn": KNeighborsClassifier(),

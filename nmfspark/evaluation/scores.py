@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -15,20 +15,13 @@ from sklearn import metrics
 
 from nmfspark.blocks.matrix import Array, Matrix, SparseRows, dense
 from nmfspark.data.moments import Moments, Raw
-from nmfspark.evaluation.names import (
-    CLASSIFICATION,
-    CLASSIFIERS,
-    CLUSTERING,
-    OK,
-    STRONGEST_FACTOR,
-    STRUCTURE,
-)
+from nmfspark.evaluation import names
 from nmfspark.evaluation.neighbourhoods import curve_sizes, neighbourhood_scores
 from nmfspark.evaluation.scorers import MAX_DENSE_COLUMNS, predictions
 from nmfspark.locations import redact
 
-_CLASSIFICATION_SCORES = ("accuracy", "f1", "kappa", "mcc")
-_CLUSTERING_SCORES = ("ari", "jaccard", "nmi", "ami", "accuracy")
+_CLASSIFIER_SCORES = ("accuracy", "f1", "kappa", "mcc")
+_CLUSTERER_SCORES = ("ari", "jaccard", "nmi", "ami", "accuracy")
 _MAX_REASON = 300  # characters
 
 
@@ -38,12 +31,12 @@ class Score(NamedTuple):
     scorer: str | None = None
     epoch: int | None = None
     value: float | None = None
-    status: str = OK
+    status: str = names.OK
 
 
-def failure(error: Exception) -> str:
-    """The status of what `error` stopped."""
-    return f"failed: {redact(' '.join(str(error).split()))[:_MAX_REASON] or type(error).__name__}"
+def _failed(scores: Iterable[Score], error: Exception) -> list[Score]:
+    reason = redact(" ".join(str(error).split()))[:_MAX_REASON] or type(error).__name__
+    return [score._replace(status=names.FAILED + reason) for score in scores]
 
 
 def classification_scores(truth: Array, predicted: Array) -> list[float]:
@@ -56,7 +49,7 @@ def classification_scores(truth: Array, predicted: Array) -> list[float]:
 
 
 def clustering_scores(truth: Array, clusters: Array, match: bool = True) -> list[float]:
-    """Without `match`, Jaccard takes a cluster's arbitrary number for a class."""
+    """Without `match`, Jaccard compares cluster numbers with class numbers, as the thesis does."""
     matched, present = matched_classes(truth, clusters), np.unique(truth)
     return [
         metrics.adjusted_rand_score(truth, clusters),
@@ -79,10 +72,10 @@ def matched_classes(truth: Array, clusters: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Fold:
     """One fold of the sample, on which embeddings of the whole sample are scored."""
 
-    original: Matrix  # whose neighbours an embedding should keep
+    original: Matrix  # the rows before reduction, whose neighbours an embedding should keep
     labels: Array | None
     is_test: Array
     scorers: Sequence[str]
@@ -92,26 +85,27 @@ class Trial:
     def scores(self, embedding: Matrix, reduced: bool) -> list[Score]:
         found = []
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about convergence and absent classes, by the hundred
-            for blanks, compute in self._parts(reduced):
-                found += _filled(blanks, partial(compute, embedding))
+            warnings.simplefilter("ignore")  # scorers warn often of convergence and absent classes
+            for blanks, compute in self._groups(reduced):
+                found += _computed(blanks, partial(compute, embedding))
         return found
 
-    def failed(self, status: str) -> list[Score]:
+    def failed(self, error: Exception) -> list[Score]:
         """The scores of an embedding that could not be made."""
-        return [blank._replace(status=status) for part, _ in self._parts(True) for blank in part]
+        return _failed((blank for blanks, _ in self._groups(True) for blank in blanks), error)
 
-    def _parts(self, reduced: bool) -> Iterator[tuple[list[Score], Callable[..., list[float]]]]:
-        """Scores that are computed, and so fail, together."""
+    def _groups(self, reduced: bool) -> Iterator[tuple[list[Score], Callable[..., list[float]]]]:
+        """Groups of scores without values yet, each with the function that computes them."""
         sizes = curve_sizes(len(self.original))
-        structure = [Score(STRUCTURE, "trustworthiness"), Score(STRUCTURE, "continuity")]
-        yield structure + [Score(STRUCTURE, "co_ranking", epoch=n) for n in sizes], self._structure
+        blanks = [Score(names.STRUCTURE, name) for name in ("trustworthiness", "continuity")]
+        blanks += [Score(names.STRUCTURE, "co_ranking", epoch=size) for size in sizes]
+        yield blanks, self._structure
         for scorer in self.scorers if self.labels is not None else ():
-            if scorer in CLASSIFIERS:
-                blanks = [Score(CLASSIFICATION, name, scorer) for name in _CLASSIFICATION_SCORES]
+            if scorer in names.CLASSIFIERS:
+                blanks = [Score(names.CLASSIFICATION, name, scorer) for name in _CLASSIFIER_SCORES]
                 yield blanks, partial(self._classification, scorer)
-            elif reduced or scorer != STRONGEST_FACTOR:
-                blanks = [Score(CLUSTERING, name, scorer) for name in _CLUSTERING_SCORES]
+            elif reduced or scorer != names.STRONGEST_FACTOR:
+                blanks = [Score(names.CLUSTERING, name, scorer) for name in _CLUSTERER_SCORES]
                 yield blanks, partial(self._clustering, scorer)
 
     def _structure(self, embedding: Matrix) -> list[float]:
@@ -127,7 +121,7 @@ class Trial:
     def _clustering(self, scorer: str, embedding: Matrix) -> list[float]:
         assert self.labels is not None
         train, test = ~self.is_test | self.as_thesis, self.is_test | self.as_thesis
-        if scorer == STRONGEST_FACTOR:
+        if scorer == names.STRONGEST_FACTOR:
             clusters = np.abs(dense(embedding)[test]).argmax(axis=1)
         else:
             clusters = self._predictions(scorer, embedding, train, test)
@@ -135,29 +129,29 @@ class Trial:
 
     def _predictions(self, scorer: str, embedding: Matrix, train: Array, test: Array) -> Array:
         assert self.labels is not None
-        classes = len(np.unique(self.labels))
+        classes, seed = len(np.unique(self.labels)), self.seed % 2**32
         rows = _normalised(embedding, train)
-        learnt, asked = rows[np.flatnonzero(train), :], rows[np.flatnonzero(test), :]
-        return predictions(scorer, learnt, self.labels[train], asked, classes, self.seed % 2**32)
+        train_rows, test_rows = rows[np.flatnonzero(train), :], rows[np.flatnonzero(test), :]
+        return predictions(scorer, train_rows, self.labels[train], test_rows, classes, seed)
 
 
-def _filled(blanks: list[Score], compute: Callable[[], list[float]]) -> list[Score]:
+def _computed(blanks: list[Score], compute: Callable[[], list[float]]) -> list[Score]:
     try:
         values = compute()
     except Exception as error:  # whatever a scorer raises, the others still count
-        return [blank._replace(status=failure(error)) for blank in blanks]
+        return _failed(blanks, error)
     return [
         blank._replace(value=float(value))
         if np.isfinite(value)
-        else blank._replace(status="failed: it is undefined on these rows")
+        else blank._replace(status=names.FAILED + "it is undefined on these rows")
         for blank, value in zip(blanks, values, strict=True)
     ]
 
 
 def _normalised(embedding: Matrix, train: Array) -> Raw:
-    """Centred, and divided by one number, so that no method gains or loses by its units."""
+    """Centred, and divided by one number, so that scores do not depend on a method's units."""
     if isinstance(embedding, SparseRows) and embedding.shape[1] > MAX_DENSE_COLUMNS:
-        stored = embedding.stored  # dropping the fill moves every row alike
+        stored = embedding.stored  # leaving out the constant fill shifts all rows equally
         parts = stored.data, stored.indices.astype(np.int32), stored.indptr.astype(np.int32)
         rows: Raw = sparse.csr_array(parts, shape=stored.shape)
     else:

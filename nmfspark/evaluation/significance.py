@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
@@ -12,7 +13,7 @@ import numpy as np
 from scipy import stats
 
 from nmfspark.blocks.matrix import Array
-from nmfspark.evaluation.names import LEVEL, OK, SIGNIFICANCE, UNREDUCED
+from nmfspark.evaluation.names import FAILED, LEVEL, OK, SIGNIFICANCE, UNREDUCED, ScoreName
 from nmfspark.store.schemas import MetricRow
 
 PAIRED_TEST = (
@@ -20,18 +21,18 @@ PAIRED_TEST = (
     "Benjamini-Hochberg correction"
 )
 THESIS_TEST = "two-sample t-test over the values of k, uncorrected"
-LOWEST = {"kappa": -1.0, "mcc": -1.0, "ari": -0.5, "ami": -1.0}  # of the others, 0
+LOWEST = {"kappa": -1.0, "mcc": -1.0, "ari": -0.5, "ami": -1.0}  # every other score's minimum is 0
 
-# score, as STAGE/SCORER/NAME → k → its value in each fold, NaN where it failed
-Results: TypeAlias = dict[str, dict[int, Array]]
+# score → k → its value in each fold, NaN where it failed
+Results: TypeAlias = dict[ScoreName, dict[int, Array]]
 
 
 class _Test(NamedTuple):
     method: str
     other: str
-    score: str
+    score: ScoreName
     difference: float
-    p_value: float  # NaN if it could not be made
+    p_value: float  # NaN if there was nothing to compare
 
 
 def corrected_t_test(differences: Array) -> float:
@@ -55,40 +56,32 @@ def significance(results: Mapping[str, Results], seed: int, as_thesis: bool) -> 
         p_values[made] = stats.false_discovery_control(p_values[made])
     why = "it needs two values of k" if as_thesis else "at no k do both methods have this score"
 
+    def row(pair: tuple[str, str], name: str, value: float | None) -> MetricRow:
+        return MetricRow(pair[0], None, name, value, SIGNIFICANCE, None, None, seed, pair[1], OK)
+
     rows, signs = [], defaultdict(list)
     for test, p_value in zip(tests, p_values.tolist()):
-        value, status = (None, f"failed: {why}") if np.isnan(p_value) else (p_value, OK)
+        value, status = (None, FAILED + why) if np.isnan(p_value) else (p_value, OK)
         for pair, sign in (((test.method, test.other), 1), ((test.other, test.method), -1)):
-            rows.append(_row(pair, "p_value", value, seed, test.score, status))
+            rows.append(replace(row(pair, "p_value", value), split=str(test.score), status=status))
             signs[pair].append(np.sign(sign * test.difference) if p_value < LEVEL else 0)
     for pair, found in signs.items():
-        rows.append(_row(pair, "significant_count", float(np.count_nonzero(found)), seed))
-        rows.append(_row(pair, "significant_wins", float(found.count(1)), seed))
+        rows.append(row(pair, "significant_count", float(np.count_nonzero(found))))
+        rows.append(row(pair, "significant_wins", float(found.count(1))))
     return rows
-
-
-def _row(
-    pair: tuple[str, str],
-    name: str,
-    value: float | None,
-    seed: int,
-    score: str | None = None,
-    status: str = OK,
-) -> MetricRow:
-    return MetricRow(pair[0], None, name, value, SIGNIFICANCE, None, score, seed, pair[1], status)
 
 
 def _tests(results: Mapping[str, Results], as_thesis: bool) -> Iterator[_Test]:
     for method, other in combinations(sorted(results, key=lambda name: name == UNREDUCED), 2):
         for score, by_k in results[method].items():
             theirs = results[other].get(score)
-            # The thesis tests only reducers. A score with no scorer measures against the unreduced.
-            if theirs is None or (other == UNREDUCED and (as_thesis or "//" in score)):
+            # The thesis tests only reducers, and the unreduced data has perfect structure scores.
+            if theirs is None or (other == UNREDUCED and (as_thesis or not score.scorer)):
                 continue
             first = np.array(list(by_k.values()))  # k × folds
             second = np.array([theirs.get(k, next(iter(theirs.values()))) for k in by_k])
             if as_thesis:
-                lowest = LOWEST.get(score.rpartition("/")[2], 0.0)
+                lowest = LOWEST.get(score.name, 0.0)
                 found = _over_k(*(np.nan_to_num(s[:, 0], nan=lowest) for s in (first, second)))
             else:
                 found = _over_folds(first - second)

@@ -49,7 +49,7 @@ class ScoredRows:
         return np.zeros(len(self), int) if self.labels is None else self.labels
 
     def shuffled(self, seed: int) -> ScoredRows:
-        """In an order that depends on the seed and on what the rows hold, not on how they came."""
+        """In an order that depends only on the seed and the values, not on the partitioning."""
         random, values = np.random.default_rng(seed), self.values
         if isinstance(values, sparse.csr_array):
             known = with_data(values, np.nan_to_num(values.data))
@@ -60,7 +60,7 @@ class ScoredRows:
         return self[random.permutation(order)]
 
     def folds(self) -> Array:
-        """Each row's fold. Classes are shared out evenly, and a group is never divided."""
+        """Each row's fold. Folds are stratified by class, and a group is never split."""
         if len(self) < MIN_ROWS:
             raise InputError(
                 f"Only {len(self)} row(s) can be scored, and an evaluation needs {MIN_ROWS}. "
@@ -79,7 +79,7 @@ class ScoredRows:
             warnings.simplefilter("ignore")  # a class may have fewer rows than there are folds
             for fold, (_, test) in enumerate(splitter.split(folds, self.classes, first[members])):
                 folds[test] = fold
-        return np.asarray(np.unique(folds, return_inverse=True)[1])  # a fold may have come empty
+        return np.asarray(np.unique(folds, return_inverse=True)[1])  # skip any empty fold
 
     @contextmanager
     def table_without(self, layout: FeatureLayout, held_out: Array) -> Iterator[ScannedTable]:
@@ -90,7 +90,7 @@ class ScoredRows:
 
 
 def quotas(counts: Array, size: int) -> Array:
-    """Rows to take of each class: in proportion, but enough of a rare class for every fold."""
+    """How many rows to sample of each class: its share, but at least one for every fold."""
     floor = np.minimum(counts, min(FOLDS, size // len(counts)))
     if counts.sum() <= size:
         return counts

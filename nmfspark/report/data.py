@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from nmfspark.blocks.matrix import Array
-from nmfspark.evaluation.names import UNREDUCED
+from nmfspark.evaluation.names import LEVEL, UNREDUCED, ScoreName
 from nmfspark.evaluation.ranking import ranking
 from nmfspark.model.auto_k import RANK_ERROR
 from nmfspark.store.schemas import EvaluationRow, RunRow, ScoringRow
@@ -23,7 +23,7 @@ def named(metrics: pd.DataFrame, name: str) -> pd.DataFrame:
 
 
 def rank_curve(metrics: pd.DataFrame) -> pd.Series:
-    """The error on cells held aside, for k = 1, 2, ...; empty unless k was "auto"."""
+    """The error on held-out cells, for k = 1, 2, ...; empty unless k was "auto"."""
     return named(metrics, RANK_ERROR).groupby("k")["value"].mean()
 
 
@@ -41,8 +41,8 @@ class RowSample:
 class WorstRow(NamedTuple):
     keys: list[str | None]  # as text
     error: float
-    feature: str | None = None  # the one rebuilt worst, while the store keeps the run's input
-    share: float = 0.0  # its part of the squared error; negative if the true value is the lower
+    feature: str | None = None  # with the largest residual; None once the run's input is gone
+    share: float = 0.0  # its share of the squared error; negative if the model overestimates it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +92,7 @@ class EvaluationData:
 
     @property
     def ranked(self) -> pd.DataFrame:
-        """Without the unreduced data and the fits that failed."""
+        """The ranking without the unreduced data and the fits that failed."""
         return self.ranking.dropna(subset="rank")
 
     def unreduced(self, score: str) -> float | None:
@@ -119,6 +119,13 @@ class EvaluationData:
     def p_values(self, method: str, other: str) -> pd.DataFrame:
         tested = named(self.metrics, "p_value")
         return tested[(tested["method"] == method) & (tested["scorer"] == other)]
+
+    def differing_scores(self, method: str, other: str) -> list[ScoreName]:
+        """The scores in which the two methods differ significantly."""
+        scores = self.metrics[list(ScoreName._fields)].fillna("").to_numpy()
+        by_text = {str(score): score for score in map(ScoreName._make, scores)}
+        tests = self.p_values(method, other)
+        return [by_text[text] for text in tests.loc[tests["value"] < LEVEL, "split"]]
 
     def __repr__(self) -> str:
         return f"EvaluationData({self.row.run_id!r})"

@@ -20,18 +20,18 @@ from nmfspark.report.figure import BLUE, COLOURS, GREY, Plot, as_text
 from nmfspark.report.labels import MAX_CLASSES, label_numbers
 from nmfspark.report.reading import read_run
 
-_FRAMED = (0.005, 0.995)  # quantiles: a few far rows must not squeeze the rest into a dot
+_CLIP_QUANTILES = (0.005, 0.995)  # so that a few outliers do not squeeze the rest into a dot
 
 
 class Projection(NamedTuple):
-    points: Array  # rows × 1 or 2, drawn in to the frame
+    points: Array  # rows × 1 or 2, with outliers moved to the plot's edge
     names: list[str]
     share: float  # of the embedding's variance
-    outside: int  # rows that were drawn in
+    outside: int  # how many rows were moved
 
 
 def plot_embedding(run: Any, factors: Sequence[int] | None = None) -> Plot:
-    """A sample of rows, on one or two `factors` counted from 1, or else on the widest two axes."""
+    """A sample of rows, on one or two `factors` counted from 1, or else on two principal axes."""
     sample = read_run(run).sample
     points, names, _, _ = project(sample.embedding, factors)
     plot = Plot(height=4.2 if len(names) == 2 else 3.2)
@@ -47,28 +47,28 @@ def project(embedding: Array, factors: Sequence[int] | None = None) -> Projectio
     k = embedding.shape[1]
     if factors is not None and not (len(factors) in (1, 2) and set(factors) <= {*range(1, k + 1)}):
         raise InputError(f"factors must be one or two numbers from 1 to {k}, not {factors!r}.")
-    framed = _framed(embedding)
+    clipped = _clipped(embedding)
     if factors or k <= 2:
         chosen = [number - 1 for number in factors or range(1, k + 1)]
         directions, names = np.eye(k)[:, chosen], [factor_names(k)[i] for i in chosen]
     else:
-        directions = np.linalg.eigh(np.cov(framed.T, bias=True))[1][:, :-3:-1]
+        directions = np.linalg.eigh(np.cov(clipped.T, bias=True))[1][:, :-3:-1]
         directions *= np.sign(directions[np.abs(directions).argmax(axis=0), [0, 1]])
         names = [f"{place} principal axis of the factors" for place in ("first", "second")]
-    share = (framed @ directions).var(axis=0).sum() / (framed.var(axis=0).sum() or 1)
+    share = (clipped @ directions).var(axis=0).sum() / (clipped.var(axis=0).sum() or 1)
     exact = embedding @ directions
-    points = _framed(exact)
+    points = _clipped(exact)
     return Projection(points, names, float(share), int((points != exact).any(axis=1).sum()))
 
 
-def _framed(values: Array) -> Array:
-    low, high = np.quantile(values, _FRAMED, axis=0)
+def _clipped(values: Array) -> Array:
+    low, high = np.quantile(values, _CLIP_QUANTILES, axis=0)
     margin = np.where(high > low, (high - low) / 4, np.inf)
     return np.asarray(np.clip(values, low - margin, high + margin))
 
 
 def _classes(sample: RowSample) -> tuple[Array, list[str], list[str]]:
-    """Each row's class, and the classes' names and colours. The rarest share one."""
+    """Each row's class, and the classes' names and colours. Rare classes are merged into one."""
     if sample.labels is None:
         return np.zeros(len(sample.embedding), int), [""], [BLUE]
     colours = [*COLOURS, "#111111", "#b5bd00", "#e7298a"]
@@ -97,7 +97,7 @@ def _by_class(plot: Plot, axes: Axes, points: Array, sample: RowSample) -> None:
 
 
 def _by_number(plot: Plot, axes: Axes, points: Array, numbers: pd.Series) -> None:
-    """Colour follows rank, so that a heavy tail does not leave all other rows alike."""
+    """Colour follows rank, so that a heavy tail does not give all other rows one colour."""
     ranks, name = numbers.rank(pct=True).to_numpy(), as_text(numbers.name)
     if points.shape[1] == 1:
         _scatter(axes, np.column_stack([points, ranks]), c=BLUE)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from nmfspark.evaluation.names import LEVEL, OK, SIGNIFICANCE, UNREDUCED
+from nmfspark.evaluation.names import FAILED, OK, SIGNIFICANCE, UNREDUCED
 from nmfspark.report.data import EvaluationData
 from nmfspark.report.findings import Finding, counted, in_words
 
@@ -16,16 +16,16 @@ def evaluation_findings(data: EvaluationData) -> dict[str, Finding]:
     found = {
         "ranking": _best(data),
         "scores": _fewest_factors(data),
-        "significance": _against_the_next(data),
+        "significance": _against_second_best(data),
         "failures": _failed(data),
     }
     return {section: finding for section, finding in found.items() if finding}
 
 
 def failures(data: EvaluationData) -> pd.DataFrame:
-    """One row for each reason, with the methods, values of k and scorers that it struck."""
+    """One row for each reason, with the methods, values of k and scorers that it affected."""
     rows = data.metrics[(data.metrics["status"] != OK) & (data.metrics["stage"] != SIGNIFICANCE)]
-    rows = rows.assign(reason=rows["status"].str.removeprefix("failed: ")).fillna({"scorer": ""})
+    rows = rows.assign(reason=rows["status"].str.removeprefix(FAILED)).fillna({"scorer": ""})
     by_reason = rows.groupby("reason", sort=False).agg(
         method=("method", lambda names: ", ".join(names.unique())),
         k=("k", lambda ks: ", ".join(f"{k:.0f}" for k in sorted(set(ks)))),
@@ -34,13 +34,13 @@ def failures(data: EvaluationData) -> pd.DataFrame:
     return by_reason.reset_index()
 
 
-def _named(row: pd.Series) -> str:
+def _method_and_k(row: pd.Series) -> str:
     return f"{row['method']} with k = {row['k']}"
 
 
 def _best(data: EvaluationData) -> Finding:
     ranked, best = data.ranked, data.ranked.iloc[0]
-    first = [_named(row) for _, row in ranked[ranked["rank"] == best["rank"]].iterrows()]
+    first = [_method_and_k(row) for _, row in ranked[ranked["rank"] == best["rank"]].iterrows()]
     verb = "ranks first" if len(first) == 1 else "share first place"
     subject = "It" if len(first) == 1 else first[0]
     details = [f"{subject} has a trustworthiness of {best['trustworthiness']:.3f}."]
@@ -53,7 +53,7 @@ def _best(data: EvaluationData) -> Finding:
     if len(leaders) > 1 and len(data.methods) > 1:
         by_method = leaders.groupby("method", sort=False)["k"]
         places = [f"{method} at k = {in_words(map(str, ks), 10)}" for method, ks in by_method]
-        details.append(f"Size for size, the best is {'; '.join(places)}.")
+        details.append(f"At equal k, the best is {'; '.join(places)}.")
     return Finding(f"{in_words(first, 3)} {verb}, out of {len(ranked)}.", " ".join(details))
 
 
@@ -73,35 +73,30 @@ def _fewest_factors(data: EvaluationData) -> Finding | None:
             f"It reaches {best:.3f} there, and at most {smaller:.3f} with fewer factors.",
         )
     return Finding(
-        f"If {score} is what matters, {_named(least)} is enough.",
+        f"If {score} is what matters, {_method_and_k(least)} is enough.",
         f"It scores {least[score]:.3f}, and nothing that was tried is more than {_AS_GOOD} better.",
     )
 
 
-def _against_the_next(data: EvaluationData) -> Finding | None:
+def _against_second_best(data: EvaluationData) -> Finding | None:
     wins = data.wins
     if len(wins) < 2 or pd.isna(wins.iloc[0, 1]):
         return None
     best, other = wins.index[:2]
     won, lost = int(wins.to_numpy()[0, 1]), int(wins.to_numpy()[1, 0])
-    scores = data.p_values(best, other)
-    tests = counted(len(scores), "score")
+    tests = counted(len(data.p_values(best, other)), "score")
     rival = "the unreduced data" if other == UNREDUCED else f"{other}, the next method"
     if not won and not lost:
         advice = "" if other == UNREDUCED else " Choose by speed, or by how well the factors read."
         detail = f"None of {tests} differs significantly.{advice}"
         return Finding(f"The tests cannot tell {best} from {rival}.", detail)
-    differing = scores.loc[scores["value"] < LEVEL, "split"]
-    detail = f"Taking all values of k together, they differ in {in_words(map(_score, differing))}."
+    scores = data.differing_scores(best, other)
+    differing = (f"{each.name} by {each.scorer}" if each.scorer else each.name for each in scores)
+    detail = f"Taking all values of k together, they differ in {in_words(differing)}."
     if won and lost:
         return Finding(f"Against {rival}, {best} wins {won} of {tests} and loses {lost}.", detail)
     headline = f"{best} is significantly {'better' if won else 'worse'} than {rival}"
     return Finding(f"{headline}, in {won or lost} of {tests}.", detail)
-
-
-def _score(name: str) -> str:
-    _, scorer, score = name.split("/")
-    return f"{score} by {scorer}" if scorer else score
 
 
 def _failed(data: EvaluationData) -> Finding | None:
@@ -110,6 +105,6 @@ def _failed(data: EvaluationData) -> Finding | None:
     return Finding(
         f"Some scores could not be computed, for {counted(len(failed), 'reason')}.",
         "A fit that failed has no rank. A scorer that failed for one row of the ranking is left "
-        "out of the mean for all, so that the rows compare.",
+        "out of the mean for all, so that the rows stay comparable.",
         caution=True,
     )

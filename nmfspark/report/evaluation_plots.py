@@ -35,7 +35,7 @@ SCORES = {
     "seconds": "Seconds to fit",
 }
 LOWER_IS_BETTER = ("relative_error", "seconds")
-_MARKERS = "os^Dv<>PX"  # one more than the colours, so that 72 methods differ
+_MARKERS = "os^Dv<>PX"  # one more than the colours, which gives 72 distinct pairs
 _LOSS_TO_WIN = LinearSegmentedColormap.from_list("", ["#efa573", "#f4f5f7", "#6db1dc"])
 
 
@@ -80,7 +80,7 @@ def _at_one_k(
 
 
 def plot_radar(evaluation: Any) -> Plot:
-    """Trustworthiness, with a spoke for each k; or, with under three of those, for each method."""
+    """Trustworthiness, with a spoke for each k, or for each method if k has under three values."""
     data = read_evaluation(evaluation)
     table = data.against_k("trustworthiness").rename(lambda k: f"k = {k}")
     if max(table.shape) < 3:
@@ -151,24 +151,23 @@ def plot_significance(evaluation: Any) -> Plot:
     return plot
 
 
-def _style(place: int) -> dict[str, Any]:
+def _style(index: int) -> dict[str, Any]:
     """A method keeps its colour and marker from plot to plot."""
-    return {"color": COLOURS[place % len(COLOURS)], "marker": _MARKERS[place % len(_MARKERS)]}
+    return {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
 
 
-def _lines(axes: Axes, places: Any, table: pd.DataFrame, order: Sequence[str]) -> None:
+def _lines(axes: Axes, x: Any, table: pd.DataFrame, order: Sequence[str]) -> None:
     """Markers are hollow, so that methods with equal scores both show."""
     for name in table.columns:
         style = _style(order.index(name))
-        axes.plot(places, table[name].to_numpy(float), ms=6, mfc="none", lw=1.3, **style)
+        axes.plot(x, table[name].to_numpy(float), ms=6, mfc="none", lw=1.3, **style)
 
 
 def _ticks_at(axes: Axes, sizes: list[float]) -> None:
     """Ticks at the sizes that were tried, where they have room."""
-    spread = (
-        np.log(sizes) if log_if_wide(axes, "x", sizes[0], sizes[-1]) else np.array(sizes, float)
-    )
+    is_log = log_if_wide(axes, "x", sizes[0], sizes[-1])
+    spread = np.log(sizes) if is_log else np.array(sizes, float)
     if np.diff(spread).min(initial=np.inf) >= np.ptp(spread) / 14:
         axes.set_xticks(sizes, [f"{size:.0f}" for size in sizes])
-    elif axes.get_xscale() == "linear":
+    elif not is_log:
         whole_numbers(axes)

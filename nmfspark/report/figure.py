@@ -1,4 +1,4 @@
-"""What every plot shares: its size, colours, and the care that keeps users' names as text."""
+"""What every plot shares: its size, colours, and the escaping of users' names."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 INK, GREY, FAINT = "#1f2933", "#8a949e", "#e4e8ec"
-# Okabe and Ito's colours, which colour-blind readers can tell apart, with two for their yellow.
+# Okabe and Ito's palette for colour-blind readers, with two darker colours in place of yellow.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5d3a9b", "#7a5230")
 BLUE, ORANGE = COLOURS[:2]
-WIDTH = 4.8  # inches: two fit side by side on a desk, and one is still legible on a phone
+WIDTH = 4.8  # inches: two fit side by side on a monitor, and one is still legible on a phone
 
 
 class Plot(Figure):
@@ -63,7 +63,7 @@ class Plot(Figure):
         self.set_figheight(self.get_figheight() + 0.21 * rows)
 
     def as_svg(self) -> bytes:
-        """Its text stays text, so the browser's fonts draw scripts that matplotlib's lack."""
+        """Text is not converted to paths, so the browser can draw glyphs that matplotlib lacks."""
         settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "nmfspark"}
         with io.BytesIO() as out, matplotlib.rc_context(settings), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
@@ -84,7 +84,7 @@ def nothing_to_plot(reason: str) -> Plot:
 
 
 def as_text(name: object, most: int = 28) -> str:
-    """A user's name for matplotlib: never mathematics, and cut in the middle, as ends differ."""
+    """A name with mathtext escaped. A long one loses its middle, since names differ at the ends."""
     text = "".join(" " if unicodedata.category(c) in ("Cc", "Cn") else c for c in str(name))
     if _width(text) > most:
         head, tail = (

@@ -17,7 +17,7 @@ def counted(count: float, noun: str) -> str:
 
 
 def percent(share: float) -> str:
-    """With a decimal near the ends, where rounding would claim all or nothing."""
+    """With a decimal near 0% and 100%, so that rounding does not show those exactly."""
     if 0.999 < share < 1:
         return "over 99.9%"
     return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.01 else f"{share:.0%}"

@@ -1,4 +1,4 @@
-"""How the label lies in a sample of the embedding."""
+"""How the label relates to a sample of the embedding."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from sklearn.neighbors import NearestNeighbors
 from nmfspark.report.data import RowSample
 
 MAX_CLASSES = 11  # ten digits, or marks out of ten, are still classes
-_MIN_ROWS = 30  # to say anything of
+_MIN_ROWS = 30  # with fewer, a correlation means little
 _CORRELATED = 0.3
 
 
@@ -35,7 +35,7 @@ def nearest_labels(sample: RowSample) -> tuple[pd.Series, pd.Series] | None:
 
 
 def label_links(sample: RowSample) -> list[str]:
-    """For each factor, how it goes with the label, or "" where the correlation is weak."""
+    """For each factor, a sentence on its correlation with the label, or "" if that is weak."""
     factors = pd.DataFrame(sample.embedding).rank()
     if sample.labels is None or sample.labels.count() < _MIN_ROWS:
         return [""] * factors.shape[1]

@@ -21,27 +21,24 @@ from nmfspark.report.findings import counted, percent
 from nmfspark.report.labels import label_links
 from nmfspark.report.run_findings import parent_cosines, run_findings
 
-MARK = '<!DOCTYPE html>\n<html lang="en" data-generator="nmfspark report">'  # how each page opens
+PAGE_START = '<!DOCTYPE html>\n<html lang="en" data-generator="nmfspark report">'
 _TOP_FEATURES = 8
 _LONG_NAME = 20
 
 
 def page(data: RunData | EvaluationData) -> str:
     environment = Environment(
-        loader=PackageLoader("nmfspark.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
+        loader=PackageLoader("nmfspark.report"), autoescape=True, undefined=StrictUndefined
     )
     environment.filters.update(counted=counted, percent=percent, number=_number, when=_when)
     environment.filters.update(breakable=_breakable, setting=_setting)
-    template, shown = (
-        ("run.html", _of_run(data))
-        if isinstance(data, RunData)
-        else ("evaluation.html", _of_evaluation(data))
-    )
+    if isinstance(data, RunData):
+        template, context = "run.html", _run_context(data)
+    else:
+        template, context = "evaluation.html", _evaluation_context(data)
     settings = json.loads(data.row.settings)
-    return MARK + environment.get_template(template).render(
-        shown,
+    return PAGE_START + environment.get_template(template).render(
+        context,
         data=data,
         row=data.row,
         settings={name: value for name, value in settings.items() if value not in (None, {})},
@@ -49,7 +46,7 @@ def page(data: RunData | EvaluationData) -> str:
     )
 
 
-def _of_run(data: RunData) -> dict[str, Any]:
+def _run_context(data: RunData) -> dict[str, Any]:
     figures = ("missing_cells", "constant_features", "seconds")
     return {
         "findings": run_findings(data),
@@ -79,7 +76,7 @@ def _factors(data: RunData) -> list[dict[str, Any]]:
     return factors
 
 
-def _of_evaluation(data: EvaluationData) -> dict[str, Any]:
+def _evaluation_context(data: EvaluationData) -> dict[str, Any]:
     scores = {name: text for name, text in evaluation_plots.SCORES.items() if name in data.ranking}
     best = {
         name: data.ranked[name].agg("min" if name in evaluation_plots.LOWER_IS_BETTER else "max")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nmfspark.errors import InputError
-from nmfspark.report.page import MARK, page
+from nmfspark.report.page import PAGE_START, page
 from nmfspark.report.reading import read
 from nmfspark.store.store import Store
 from nmfspark.workflows.inputs import job_session
@@ -39,7 +39,7 @@ def _require_replaceable(path: Path) -> None:
             return
         if path.is_file():
             with path.open("rb") as file:
-                if file.read(len(MARK)) == MARK.encode():
+                if file.read(len(PAGE_START)) == PAGE_START.encode():
                     return
     except OSError as error:
         raise _unwritable(path, error) from None
@@ -50,7 +50,7 @@ def _require_replaceable(path: Path) -> None:
 
 
 def _write(path: Path, text: str) -> None:
-    """In one step, so that a reader never meets half a page."""
+    """Write a temporary file and rename it, so that a reader never sees half a page."""
     draft = path.with_name(f".{secrets.token_hex(8)}.html")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -10,10 +10,10 @@ from sklearn import metrics
 from sklearn.manifold import trustworthiness
 
 from nmfspark.blocks.matrix import SparseRows
-from nmfspark.evaluation.names import CLASSIFIERS, CLUSTERERS
+from nmfspark.evaluation.names import CLASSIFIERS, CLUSTERERS, ScoreName
 from nmfspark.evaluation.neighbourhoods import curve_sizes, neighbourhood_scores
 from nmfspark.evaluation.scorers import FuzzyCMeans, scorer
-from nmfspark.evaluation.scores import Trial, classification_scores, clustering_scores
+from nmfspark.evaluation.scores import Fold, classification_scores, clustering_scores
 from nmfspark.evaluation.significance import corrected_t_test, significance
 
 RANDOM = np.random.default_rng(0)
@@ -72,8 +72,8 @@ def test_clusters_are_matched_to_classes_before_jaccard():
 
 @pytest.mark.filterwarnings("ignore")
 def test_every_scorer_gives_what_its_estimator_gives_on_the_held_out_rows():
-    trial = Trial(BLOBS, LABELS, IS_TEST, (*CLASSIFIERS, *CLUSTERERS), seed=3)
-    found = {(s.scorer, s.name): s.value for s in trial.scores(BLOBS * 1e-3 + 5, reduced=True)}
+    fold = Fold(BLOBS, LABELS, IS_TEST, (*CLASSIFIERS, *CLUSTERERS), seed=3)
+    found = {(s.scorer, s.name): s.value for s in fold.scores(BLOBS * 1e-3 + 5, reduced=True)}
     centred = BLOBS - BLOBS[:60].mean(axis=0)
     rows = centred / np.sqrt(np.square(centred[:60]).mean())
     for name in (*CLASSIFIERS, *CLUSTERERS[:-1]):
@@ -101,7 +101,7 @@ def test_wide_sparse_rows_stay_sparse_and_dense_scorers_fail_with_the_reason():
     stored = sparse.random(90, 2500, 0.01, random_state=0) + sparse.eye(3, 2500).tocsr()[LABELS] * 5
     wide = SparseRows(sparse.csr_array(stored), np.ones(2500))
     scorers = ("knn", "svm", "qda", "k-means", "fuzzy-c-means")
-    scores = Trial(wide, LABELS, IS_TEST, scorers, 0).scores(wide, reduced=False)
+    scores = Fold(wide, LABELS, IS_TEST, scorers, 0).scores(wide, reduced=False)
     found = {s.scorer: (s.value, s.status) for s in scores if s.name == "accuracy"}
     assert found.pop("qda") == (None, "failed: qda takes at most 2,000 columns")
     assert set(found.values()) == {(1.0, "ok")}
@@ -117,7 +117,8 @@ def test_the_paired_test_is_a_t_test_with_the_variance_widened():
 
 def test_p_values_are_corrected_and_counted_with_their_direction():
     folds = RANDOM.normal(0.7, 0.01, (3, 2, 5)) + np.array([0.2, 0, 0])[:, None, None]
-    results = {m: {"classification/knn/f1": dict(zip((2, 4), f))} for m, f in zip("abc", folds)}
+    score = ScoreName("classification", "knn", "f1")
+    results = {m: {score: dict(zip((2, 4), f))} for m, f in zip("abc", folds)}
     found = {(r.name, r.method, r.scorer): r.value for r in significance(results, 0, False)}
     raw = [corrected_t_test((folds[i] - folds[j]).mean(0)) for i, j in ((0, 1), (0, 2), (1, 2))]
     stored = [found[("p_value", *pair)] for pair in ("ba", "ac", "bc")]
@@ -128,9 +129,11 @@ def test_p_values_are_corrected_and_counted_with_their_direction():
 
 def test_the_thesis_tests_over_k_and_counts_a_failure_as_the_lowest_value():
     values = {"a": [0.5, 0.6, 0.7], "b": [0.4, np.nan, 0.3]}
+    score = ScoreName("classification", "qda", "mcc")
     results = {
-        method: {"classification/qda/mcc": {k: np.array([v]) for k, v in enumerate(scores)}}
+        method: {score: {k: np.array([v]) for k, v in enumerate(scores)}}
         for method, scores in values.items()
     }
     expected = stats.ttest_ind(values["a"], [0.4, -1, 0.3]).pvalue
-    assert significance(results, 0, True)[0].value == pytest.approx(expected)
+    row = significance(results, 0, True)[0]
+    assert (row.split, row.value) == ("classification/qda/mcc", pytest.approx(expected))

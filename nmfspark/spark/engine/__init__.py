@@ -1,1 +1,1 @@
-"""Blocks on executors: packing and holding them, passes over them, and scoring."""
+"""Blocks on executors: packing and caching them, passes over them, and scoring."""

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from nmfspark.blocks.codec import arrays_from_bytes, arrays_to_bytes, as_cell
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import Item, Merge
+from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.spark.runtime.frames import collect_binary, map_in_arrow
 from nmfspark.spark.runtime.worker import partition_number
 
@@ -33,22 +34,17 @@ def needs_two_stages(tasks: int, summary_bytes: int) -> bool:
 def collect_merged(summaries: DataFrame, merge: Merge, tasks: int, summary_bytes: int) -> Arrays:
     """Merge rows of SUMMARY_SCHEMA in partition order, so that float sums repeat exactly."""
     if needs_two_stages(tasks, summary_bytes):
-        groups = math.isqrt(tasks)
-        grouped = summaries.repartition(groups, F.col("partition")).sortWithinPartitions(
-            "partition"
-        )
-        summaries = map_in_arrow(grouped, _merging(merge), SUMMARY_SCHEMA)
+        grouped = summaries.repartition(math.isqrt(tasks), "partition")
+        grouped = grouped.sortWithinPartitions("partition")
+        summaries = map_in_arrow(grouped, partial(_merge_group, merge), SUMMARY_SCHEMA)
     rows = sorted(collect_binary(summaries), key=lambda row: row[0])
     return merge(arrays_from_bytes(summary) for _, summary in rows)
 
 
-def _merging(merge: Merge) -> Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]:
-    def merge_group(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        cells = (cell.as_buffer() for batch in batches for cell in batch.column("summary"))
-        if parts := non_empty(map(arrays_from_bytes, cells)):
-            yield summary_row(merge(parts))
-
-    return merge_group
+def _merge_group(merge: Merge, batches: Batches) -> Batches:
+    cells = (cell.as_buffer() for batch in batches for cell in batch.column("summary"))
+    if parts := non_empty(map(arrays_from_bytes, cells)):
+        yield summary_row(merge(parts))
 
 
 def non_empty(items: Iterator[Item]) -> Iterator[Item] | None:

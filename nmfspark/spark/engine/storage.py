@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,11 +41,11 @@ Staging: TypeAlias = Callable[[DataFrame], AbstractContextManager[DataFrame]]
 ROW_SCHEMA = pa.schema(
     {
         "partition": pa.int32(),
-        "first_row": pa.int64(),  # within the partition; in the last row, so its row count
+        "first_row": pa.int64(),  # within the partition; the summary's row has the row count here
         "rows": pa.int64(),
         "checksum": pa.int64(),
         "block": pa.binary(),
-        "carried": pa.binary(),
+        "carried": pa.binary(),  # the id and label columns
         "summary": pa.binary(),
     }
 )
@@ -74,13 +74,13 @@ def open_storage(
             from pyspark import SparkFiles  # thin Connect clients lack it
 
             path = cleanup.enter_context(scratch_folder(Path(SparkFiles.getRootDirectory())))
-            yield LocalFileStorage.written(spark, mapper, task, path)
+            yield LocalFileStorage.write(spark, mapper, task, path)
             return
         frame = _without_lineage(mapper(task, from_arrow_schema(ROW_SCHEMA)))
         try:
             cleanup.callback(frame.persist().unpersist)
         except PySparkException as refusal:
-            if _can_cache(spark):  # so the fault is in this frame
+            if _can_cache(spark):  # so the error is in this frame's plan
                 raise
             if staging is None:
                 raise InputError(
@@ -89,7 +89,7 @@ def open_storage(
                 ) from refusal
             log.info("The platform refuses to cache, so blocks are staged in files.")
             frame = cleanup.enter_context(staging(frame))
-        yield DataFrameStorage.counted(frame)
+        yield DataFrameStorage.of(frame)
 
 
 def staging_in(path: str) -> Staging:
@@ -107,15 +107,15 @@ def staging_in(path: str) -> Staging:
 
 @dataclass
 class LocalFileStorage:
-    """On one machine, tasks map each block from a file, and no block passes through the JVM."""
+    """On one machine, tasks memory-map each block from a file, so that none enters the JVM."""
 
     spark: SparkSession
     files: list[tuple[str, int]]  # path and number of blocks, in partition order
     row_counts: dict[int, int]
 
     @staticmethod
-    def written(spark: SparkSession, mapper: Mapper, task: Task, folder: str) -> LocalFileStorage:
-        def write(batches: Batches) -> Batches:
+    def write(spark: SparkSession, mapper: Mapper, task: Task, folder: str) -> LocalFileStorage:
+        def write_file(batches: Batches) -> Batches:
             path, blocks = os.path.join(folder, uuid.uuid4().hex), -1
             with pa.ipc.new_file(path, ROW_SCHEMA) as file:
                 for blocks, last in enumerate(task(batches)):  # noqa: B007
@@ -124,7 +124,8 @@ class LocalFileStorage:
                 columns = [last.column("partition"), last.column("first_row"), [path], [blocks]]
                 yield pa.record_batch(columns, ["partition", "rows", "path", "blocks"])
 
-        rows = sorted(mapper(write, "partition int, rows long, path string, blocks long").collect())
+        schema = "partition int, rows long, path string, blocks long"
+        rows = sorted(mapper(write_file, schema).collect())
         counts = {row.partition: row.rows for row in rows}
         return LocalFileStorage(spark, [(row.path, row.blocks) for row in rows], counts)
 
@@ -140,7 +141,7 @@ class LocalFileStorage:
         files = self.files
         ends = np.cumsum([blocks for _, blocks in files])
 
-        def rows(batches: Iterable[pa.RecordBatch]) -> Batches:
+        def rows(batches: Batches) -> Batches:
             for number in (number for batch in batches for number in batch.column(0).to_pylist()):
                 file = int(np.searchsorted(ends, number, side="right"))
                 path, blocks = files[file]
@@ -159,7 +160,7 @@ class DataFrameStorage:
     row_counts: dict[int, int]
 
     @staticmethod
-    def counted(frame: DataFrame) -> DataFrameStorage:
+    def of(frame: DataFrame) -> DataFrameStorage:
         last_rows = frame.where(F.col("rows") == 0).select("partition", "first_row").collect()
         return DataFrameStorage(frame, dict(sorted(map(tuple, last_rows))))
 
@@ -192,7 +193,7 @@ def _without_lineage(frame: DataFrame) -> DataFrame:
 
 
 def _read_row(path: str, index: int) -> pa.RecordBatch:
-    # A mapping per block lets its pages leave the task's memory as soon as the block does.
+    # Map the file anew for each block, so that the block's pages are freed along with it.
     with pa.memory_map(path) as file:
         return pa.ipc.open_file(file).get_batch(index)
 

@@ -1,4 +1,4 @@
-"""Turn the failures that a user can mend into one plain message, and keep credentials out."""
+"""Turn the failures that a user can fix into one plain message, and keep credentials out."""
 
 import re
 import traceback

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import pickle
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,18 +28,22 @@ def map_in_arrow(
     frame: DataFrame, function: Callable[[Batches], Batches], schema: StructType | str
 ) -> DataFrame:
     """`mapInArrow`, for a function that may hold a large model."""
-    spark, task = frame.sparkSession, lambda batches: function(iter(batches))
+
+    def task(batches: Iterable[pa.RecordBatch]) -> Batches:
+        return function(iter(batches))
+
+    spark = frame.sparkSession
     if is_connect(spark) and len(data := cloudpickle.dumps(task)) > _MAX_FUNCTION_BYTES:
         # Connect sends a function inside the plan, as one message, but uploads a file in chunks.
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"nmfspark-{hashlib.sha256(data).hexdigest()}.pickle")
             path.write_bytes(data)
             spark.addArtifacts(str(path), file=True)
-        task = partial(_run_uploaded, path.name)
+        return frame.mapInArrow(partial(_run_uploaded, path.name), schema)
     return frame.mapInArrow(task, schema)
 
 
-def _run_uploaded(name: str, batches: Batches) -> Batches:
+def _run_uploaded(name: str, batches: Iterable[pa.RecordBatch]) -> Batches:
     from pyspark import SparkFiles  # workers have it, and thin Connect clients do not
 
     with open(SparkFiles.get(name), "rb") as file:
@@ -67,7 +71,7 @@ def to_frame(spark: SparkSession, table: pa.Table) -> DataFrame:
     data = table_to_bytes(table).to_pybytes()
     rows = batch_rows(len(data) / max(len(table), 1))
 
-    def unpack(batches: Iterator[pa.RecordBatch]) -> Batches:
+    def unpack(batches: Batches) -> Batches:
         for _ in batches:
             yield from table_from_bytes(data).to_batches(rows)
 

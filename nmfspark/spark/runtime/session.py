@@ -1,4 +1,4 @@
-"""The Spark session of a job: the one that is there, or a quiet one with Delta Lake."""
+"""The Spark session of a job: the active one, or a new one with Delta Lake and no Spark log."""
 
 import logging
 import os
@@ -29,7 +29,7 @@ _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 def spark_session(
     app_name: str, *, catalog: bool = False, settings: Mapping[str, str] | None = None
 ) -> Iterator[SparkSession]:
-    """Use the session that is there, untouched; otherwise start one, and stop it afterwards.
+    """Use the active session as it is; otherwise start one, and stop it afterwards.
 
     In a session started here, `settings` override all others, and `catalog` keeps table names
     between processes. Without a metastore of the user's, that takes an embedded one, which is slow
@@ -51,7 +51,7 @@ def spark_session(
             spark.stop()
         except (ConnectionError, Py4JError):
             raise InputError(
-                "Spark's JVM has died, most likely for want of memory. Give it more, as in: "
+                "Spark's JVM has died, probably out of memory. Give it more, as in: "
                 "spark-submit --driver-memory 4g jobs/train.py ..."
             ) from None
 
@@ -82,7 +82,7 @@ def is_connect(spark: SparkSession) -> bool:
 
 
 def require_java() -> None:
-    """Refuse a missing or old Java, on which Spark's launcher fails obscurely."""
+    """Refuse a missing or old Java, for which Spark's launcher gives no clear error."""
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
     remedy = (
@@ -99,7 +99,7 @@ def require_java() -> None:
 
 
 def _on_databricks(spark: SparkSession) -> bool:
-    # Databricks Connect runs elsewhere, and is known by the package that it replaces pyspark with.
+    # Databricks Connect runs on the user's machine, where that variable is not set.
     return "DATABRICKS_RUNTIME_VERSION" in os.environ or (
         "databricks.connect" in sys.modules and is_connect(spark)
     )

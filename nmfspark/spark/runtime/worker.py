@@ -1,4 +1,4 @@
-"""Inside a task: its number, its share of the cores, and a worker that is quick to reuse."""
+"""Inside a task: its partition number, its BLAS thread limit, and cheaper garbage collection."""
 
 import gc
 from collections.abc import Iterator
