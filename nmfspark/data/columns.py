@@ -16,10 +16,10 @@ from nmfspark.blocks.matrix import Array
 from nmfspark.data.moments import Raw
 
 Kind: TypeAlias = Literal["number", "array", "vector", "category", "entries"]
-QualityCounts: TypeAlias = Counter[tuple[str, str]]  # (what, column or feature) → how many
+QualityCounts: TypeAlias = Counter[tuple[str, str]]  # (problem, column or feature) → count
 
-# A null category masks every indicator of its column. Past this many, that would make sparse
-# rows dense, so the null is read as "none of the values", which is close to their means.
+# A null category makes every one-hot feature of its column missing. With more values than this,
+# that would make sparse rows dense, so the null is read as all zeros, which is close to the means.
 MAX_MASKED_VALUES = 256
 _BOOLEANS = {"true": "1", "t": "1", "1": "1", "false": "0", "f": "0", "0": "0"}
 _VECTOR_FIELDS = ["type", "size", "indices", "values"]  # Spark ML's vector; type 0 is sparse

@@ -1,4 +1,4 @@
-"""Rows as they rest between passes: unscaled, and compact without losing the signal."""
+"""Rows as they are cached between passes: unscaled, and in float32 unless they are sparse."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from nmfspark.blocks.matrix import Array, Arrays, csr_from_arrays, csr_to_arrays
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.moments import Moments, Raw
 
-_FAR_FROM_ZERO = 32  # deviations; beyond this, float32 would spend its digits on the mean
+_FAR_FROM_ZERO = 32  # standard deviations; a larger mean is subtracted, to keep float32 precise
 _SAFE_EXPONENT = 60  # magnitudes within 2**±60 need no unit to fit float32
 _SLAB_CELLS = 1 << 17
 

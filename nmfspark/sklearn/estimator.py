@@ -45,7 +45,7 @@ def _is_invertible(estimator: Estimator) -> bool:
 
 
 class Estimator(TransformerMixin, BaseEstimator):
-    """Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds."""
+    """X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell."""
 
     method: ClassVar[type[Method]]
     n_components: Any
@@ -89,10 +89,12 @@ class Estimator(TransformerMixin, BaseEstimator):
         def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Array: ...
 
     def transform(self, X: Any) -> Array:
-        """rows × k. A DataFrame's columns are matched by name."""
-        data = self._as_in_training(X)
+        """rows × k. A table's columns are matched by name."""
+        data = self._prepare_to_score(X)
         embedding: Array = np.empty((inputs.count_rows(data), self.model_.k), _float_type(X))
-        return self._filled(embedding, data, lambda rows: score_rows(self.model_, rows).embedding)
+        return self._score_into(
+            embedding, data, lambda rows: score_rows(self.model_, rows).embedding
+        )
 
     @available_if(_is_invertible)
     def inverse_transform(self, X: Any) -> Any:
@@ -114,9 +116,9 @@ class Estimator(TransformerMixin, BaseEstimator):
     @available_if(_is_invertible)
     def row_errors(self, X: Any) -> Array:
         """Each row's root mean square error on the scaled table, over its observed cells."""
-        data = self._as_in_training(X)
+        data = self._prepare_to_score(X)
         errors = np.empty(inputs.count_rows(data))
-        return self._filled(
+        return self._score_into(
             errors, data, lambda rows: score_rows(self.model_, rows, errors=True).errors
         )
 
@@ -170,7 +172,7 @@ class Estimator(TransformerMixin, BaseEstimator):
             return check_random_state(self.random_state).randint(2**31)
         return self.random_state
 
-    def _filled(self, result: Array, data: Any, function: Callable[[RawBlock], Any]) -> Array:
+    def _score_into(self, result: Array, data: Any, function: Callable[[RawBlock], Any]) -> Array:
         layout = self.model_.layout
 
         def fill(rows: slice) -> None:
@@ -179,16 +181,14 @@ class Estimator(TransformerMixin, BaseEstimator):
         map_in_threads(fill, inputs.chunks(data, layout))
         return result
 
-    def _as_in_training(self, X: Any) -> Any:
+    def _prepare_to_score(self, X: Any) -> Any:
         check_is_fitted(self)
         layout = self.model_.layout
-        if (inputs.has_names(X) and hasattr(self, "feature_names_in_")) or (
-            (labels := {str(label) for label, _ in inputs.columns_of(X)})
-            and (
-                labels.issuperset(layout.columns)  # such as whole numbers
-                or {source.kind for source in layout.inputs} != {"number"}
-            )
-        ):
+        labels = {str(label) for label, _ in inputs.columns_of(X)}
+        both_named = inputs.has_names(X) and hasattr(self, "feature_names_in_")
+        only_numbers = all(source.kind == "number" for source in layout.inputs)
+        # Labels that are not text, such as 0, 1 and 2, count as names if the model has them all.
+        if labels and (both_named or labels.issuperset(layout.columns) or not only_numbers):
             return inputs.by_name(X, layout)
         data = inputs.as_matrix(X)
         if data.shape[1] != layout.width:

@@ -42,10 +42,9 @@ def columns_of(X: Any) -> list[tuple[Any, Any]]:
 
 
 def has_names(X: Any) -> bool:
-    labels = (
-        X.schema.names if isinstance(X, pa.Table | pa.RecordBatch) else getattr(X, "columns", [0])
-    )
-    return all(isinstance(label, str) for label in labels)
+    """As in scikit-learn, labels are names only if all are text."""
+    is_arrow = isinstance(X, pa.Table | pa.RecordBatch)
+    return is_arrow or (hasattr(X, "columns") and all(isinstance(n, str) for n in X.columns))
 
 
 def for_fit(X: Any, categorical: Sequence[str] | None) -> tuple[Any, FeatureLayout]:

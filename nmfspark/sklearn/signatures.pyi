@@ -13,7 +13,7 @@ from nmfspark.sklearn.estimator import Estimator
 class N2MFN2(Estimator):
     r"""NMF as a shallow network, so that one product encodes a row.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -55,7 +55,7 @@ class N2MFN2(Estimator):
 class DN3MF(Estimator):
     r"""NMF with a deep encoder and a deep, non-negative decoder.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -103,7 +103,7 @@ class DN3MF(Estimator):
 class MDSRNMF(Estimator):
     r"""NMF with a deep encoder.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -151,7 +151,7 @@ class MDSRNMF(Estimator):
 class IGMDSRNMF(Estimator):
     r"""NMF with a deep, input-guided encoder.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -199,7 +199,7 @@ class IGMDSRNMF(Estimator):
 class IGMDSRRNMF(Estimator):
     r"""Non-negative codes from a deep, input-guided encoder, with signed components.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -247,7 +247,7 @@ class IGMDSRRNMF(Estimator):
 class Autoencoder(Estimator):
     r"""Non-negative codes from one layer, with signed components.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -289,7 +289,7 @@ class Autoencoder(Estimator):
 class PCA(Estimator):
     r"""The uncorrelated directions of most variance.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -317,7 +317,7 @@ class PCA(Estimator):
 class SVD(Estimator):
     r"""The best approximation of rank k. It differs from PCA only under `scale="none"`.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -344,7 +344,7 @@ class SVD(Estimator):
 class FactorAnalysis(Estimator):
     r"""Factors that explain the correlations, leaving each column its own noise.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -377,7 +377,7 @@ class FactorAnalysis(Estimator):
 class LDA(Estimator):
     r"""The directions that best separate the label's classes. Unlabelled rows are only embedded.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -404,7 +404,7 @@ class LDA(Estimator):
 class CCA(Estimator):
     r"""The combinations of the other columns, of variance 1, most correlated with `against`.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -434,7 +434,7 @@ class CCA(Estimator):
 class RandomProjection(Estimator):
     r"""Distances kept approximately, by a matrix that does not depend on the rows.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -465,7 +465,7 @@ class RandomProjection(Estimator):
 class CUR(Estimator):
     r"""The k columns, and some rows, that best stand for the table.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -495,7 +495,7 @@ class CUR(Estimator):
 class CMD(Estimator):
     r"""k columns and some rows, drawn by size. It suits counts under `scale="none"`.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -525,7 +525,7 @@ class CMD(Estimator):
 class FastMap(Estimator):
     r"""Axes through pairs of far-apart rows. Rows 2i - 1 and 2i are the ends of factor i.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -552,7 +552,7 @@ class FastMap(Estimator):
 class LPP(Estimator):
     r"""The linear map that keeps neighbours closest.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -585,7 +585,7 @@ class LPP(Estimator):
 class PDLPP(Estimator):
     r"""LPP in which neighbours are rows with a like mix of topics. It uses labels if given.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -624,7 +624,7 @@ class PDLPP(Estimator):
 class MDS(Estimator):
     r"""Keeps the distances between rows, or only their order.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -661,7 +661,7 @@ class MDS(Estimator):
 class Isomap(Estimator):
     r"""Keeps distances measured along the surface that the rows lie on.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -691,7 +691,7 @@ class Isomap(Estimator):
 class LLE(Estimator):
     r"""Keeps the weights by which each row is a mix of its neighbours.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -725,7 +725,7 @@ class LLE(Estimator):
 class HessianLLE(Estimator):
     r"""Flattens a smooth surface, even one with holes, by coordinates that do not bend.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -755,7 +755,7 @@ class HessianLLE(Estimator):
 class LaplacianEigenmaps(Estimator):
     r"""Keeps neighbours close, which brings out clusters.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -785,7 +785,7 @@ class LaplacianEigenmaps(Estimator):
 class LTSA(Estimator):
     r"""Flattens a smooth surface by lining up its tangent planes.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -815,7 +815,7 @@ class LTSA(Estimator):
 class TSNE(Estimator):
     r"""Keeps neighbours together, for plots in up to three dimensions.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -848,7 +848,7 @@ class TSNE(Estimator):
 class UMAP(Estimator):
     r"""Keeps neighbours together and clusters apart. Fitting needs the extra `umap`.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -884,7 +884,7 @@ class UMAP(Estimator):
 class NMF(Estimator):
     r"""Each row as a sum of non-negative parts, with its code solved to convergence.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -930,7 +930,7 @@ class NMF(Estimator):
 class SemiNMF(Estimator):
     r"""Non-negative codes for signed parts, so the table needs no folding.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -969,7 +969,7 @@ class SemiNMF(Estimator):
 class DeepSemiNMF(Estimator):
     r"""Semi-NMF whose parts are combinations of the parts of wider layers.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -1011,7 +1011,7 @@ class DeepSemiNMF(Estimator):
 class DictionaryLearning(Estimator):
     r"""Signed atoms, of which each row uses only a few.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -1050,7 +1050,7 @@ class DictionaryLearning(Estimator):
 class ICA(Estimator):
     r"""Sources of variance 1 that are as independent as a rotation can make them.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -1086,7 +1086,7 @@ class ICA(Estimator):
 class SOM(Estimator):
     r"""Each row's nearest node on a grid that is bent to the data.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -1128,7 +1128,7 @@ class SOM(Estimator):
 class GTM(Estimator):
     r"""Each row's expected position on a smooth sheet that is bent to the data.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------
@@ -1173,7 +1173,7 @@ class GTM(Estimator):
 class KernelPCA(Estimator):
     r"""The directions of most variance in a kernel's space. The sample's rows are its landmarks.
 
-    Takes arrays, sparse matrices and DataFrames; NaN is a missing cell. It scales and folds.
+    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
 
     Parameters
     ----------

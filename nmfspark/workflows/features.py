@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import NullType, StructField
 
 from nmfspark.data.columns import Kind
-from nmfspark.data.inference import kind_of, resolve
+from nmfspark.data.inference import is_row_label, kind_of, resolve
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.spark.engine.packing import layout_of
@@ -127,6 +127,8 @@ def _reason_by_name(settings: FeatureSettings, name: str) -> str | None:
         return None
     if settings.features and not _matches(name, settings.features):
         return "not in --features"
+    if is_row_label(name):
+        return "pandas' row labels; see --features"
     return "named like an id; see --features" if _matches(name, _ID_NAMES) else None
 
 
