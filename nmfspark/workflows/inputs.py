@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
@@ -55,13 +55,15 @@ def open_source(
     settings: InputSettings,
     frame: DataFrame | None,
     is_number: Callable[[str], bool],
+    text: Collection[str] = (),
 ) -> Source:
-    """`is_number` tells a text file's reader which columns must hold numbers."""
+    """`is_number` tells a file's reader which columns must hold numbers, and `text` which never."""
     if frame is not None:
         return Source(frame, "a DataFrame", "dataframe", None, None, None)
     assert settings.input is not None
+    csv = settings.csv_options()
     return read_source(
-        spark, settings.input, csv=settings.csv_options(), verbatim=lambda n: not is_number(n)
+        spark, settings.input, csv=csv, verbatim=lambda name: not is_number(name), text=text
     )
 
 

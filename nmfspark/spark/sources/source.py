@@ -1,26 +1,27 @@
-"""A location as a DataFrame, with enough about it to tell later whether it has changed."""
+"""A location as a DataFrame, with a version or fingerprint that shows when it has changed."""
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from py4j.protocol import Py4JJavaError
-from pyspark.errors import AnalysisException, PySparkException
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import StringType
 
 from nmfspark.errors import InputError, unknown_name
 from nmfspark.locations import Location, quote, redact
 from nmfspark.spark.runtime.session import require_delta
-from nmfspark.spark.sources import files
-from nmfspark.spark.sources.csv.inference import stray_word
 from nmfspark.spark.sources.csv.options import CsvOptions
 from nmfspark.spark.sources.csv.read import read_csv
+from nmfspark.spark.sources.files import FORMAT_OF_SUFFIX, FileSet, format_of, list_files
+from nmfspark.spark.sources.json_lines import read_json
+from nmfspark.spark.sources.parquet import read_parquet
+from nmfspark.spark.sources.table_logs import SPARK_ERRORS, is_delta, refuse_logged_files
 
 _NOT_FOUND = re.compile("TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|REQUIRES_SINGLE_PART_NAMESPACE")
+_ACCESS_POLICY = re.compile(r"row.(filter|level.security|column.access)|column.mask", re.IGNORECASE)
 _REMEDIES = {
-    "NANOS": "Write timestamps in microseconds (in pandas: coerce_timestamps='us').",
     "MALFORMED_RECORD|Malformed records": "JSON input needs one whole object on each line.",
     "MERGE": "Give each column one type in all the files.",
     "No FileSystem|ClassNotFound": "Add that file system's connector with spark-submit --packages.",
@@ -35,9 +36,7 @@ class Source:
     format: str  # delta, parquet, orc, json, csv, or table for any other in the catalog
     version: int | None = None  # of a Delta table; `frame` stays at it
     table_id: str | None = None  # of a Delta table; new when it is deleted and made again
-    fingerprint: str | None = (
-        None  # changes whenever the rows may have; None if there is no telling
-    )
+    fingerprint: str | None = None  # changes whenever the rows may have; None if unknown
 
 
 def read_source(
@@ -46,23 +45,26 @@ def read_source(
     *,
     csv: CsvOptions = _ALL_DETECTED,
     verbatim: Callable[[str], bool] = lambda name: False,
+    text: Collection[str] = (),
     version: int | None = None,
 ) -> Source:
     """Open a table, a view, a file, a folder or a glob.
 
-    `verbatim` names the columns that are not numeric features. In text files they may hold any
-    word, and become numbers only where the number gives the text back.
+    `verbatim` names the columns that are not numeric features. In text files and folder names they
+    may hold any word, and become numbers only where the number gives the text back. `text` holds
+    the case-folded names of those that stay text whatever they hold.
     """
     where = Location.parse(location, bare_is_table=True)
     try:
         if not where.is_path:
             source = _read_table(spark, where, version)
-        elif csv.format == "delta" or files.is_delta(spark, where.text):
+        elif (csv.format or "").lower() == "delta" or is_delta(spark, where):
             require_delta(spark)
             source = _read_delta(spark, where, version)
         else:
-            source = _read_files(spark, where, csv, verbatim)
-    except (PySparkException, Py4JJavaError) as error:
+            files = FileSet(spark, where, list_files(spark, where), verbatim, text)
+            source = _read_files(files, csv)
+    except SPARK_ERRORS as error:
         raise _unreadable(where, error) from None  # the original may quote credentials
     if version is not None and source.version is None:
         raise InputError(f"{where} is not a Delta table, so it has no version {version}.")
@@ -88,7 +90,12 @@ def _read_table(spark: SparkSession, where: Location, version: int | None) -> So
         raise
     details = {row[0]: row[1] for row in described}
     if details.get("Provider", "").lower() == "delta" and "VIEW" not in details.get("Type", ""):
-        return _read_delta(spark, where, version)
+        try:
+            return _read_delta(spark, where, version)
+        except SPARK_ERRORS as error:
+            # Unity Catalog has no history or time travel under a row filter or a column mask.
+            if version is not None or not _ACCESS_POLICY.search(str(error)):
+                raise
     return Source(spark.table(where.sql), str(where), "table")
 
 
@@ -103,57 +110,23 @@ def _no_table(spark: SparkSession, where: Location) -> InputError:
     return InputError(f"There is no table, view or file {str(where)!r}. {advice}")
 
 
-def _read_files(
-    spark: SparkSession, where: Location, options: CsvOptions, verbatim: Callable[[str], bool]
-) -> Source:
-    found = files.list_files(spark, where)
-    format = options.format or files.format_of(found, where)
+def _read_files(files: FileSet, options: CsvOptions) -> Source:
+    refuse_logged_files(files)
+    format = (options.format or format_of(files.found, files.location)).lower()
     if format == "tsv":
-        format, options = "csv", replace(options, separator=options.separator or "\t")
-    if format == "parquet":
-        files.refuse_parts_of_delta(spark, found, where)
-    path = files.spark_path(where)
-    if len(found) > 1:
-        _refuse_skipped_files(spark, path, found, where)
+        options = replace(options, separator=options.separator or "\t")
+    format = FORMAT_OF_SUFFIX[format]
+    files.refuse_skipped()
     if format == "csv":
-        frame = read_csv(spark, path, [file.uri for file in found], options, verbatim)
+        frame = read_csv(files, options)
     elif format == "json":
-        frame = spark.read.json(path, mode="FAILFAST")
-        _refuse_stray_words(frame, verbatim)
-    else:  # otherwise one file's columns would stand for all
-        frame = spark.read.format(format).option("mergeSchema", True).load(path)
-    digest = hashlib.sha256(repr((found, options, frame.schema.json())).encode()).hexdigest()
-    return Source(frame, str(where), format, fingerprint=digest)
-
-
-def _refuse_skipped_files(
-    spark: SparkSession, path: str, found: list[files.File], where: Location
-) -> None:
-    """Spark passes over subfolders that are not named as partitions, without a word."""
-    if len({file.uri.rsplit("/", 1)[0] for file in found}) == 1:
-        return
-    seen = spark.read.format("binaryFile").load(path).where("length > 0").count()
-    if seen < len(found):
-        raise InputError(
-            f"{len(found) - seen:,} of the {len(found):,} files in {where} are in subfolders that "
-            "are not partitions (name=value). Choose the files with a glob, such as '*/*' there."
-        )
-
-
-def _refuse_stray_words(frame: DataFrame, verbatim: Callable[[str], bool]) -> None:
-    """One word among JSON numbers makes the column text, and so no longer a feature."""
-    texts = [c.name for c in frame.schema if c.dataType == StringType() and not verbatim(c.name)]
-    if not texts:
-        return
-    summary = (
-        "struct(count({0}), count(try_cast({0} AS double)), "
-        "min(if(try_cast({0} AS double) IS NULL, {0}, NULL)))"
-    )
-    summaries = frame.selectExpr(*(summary.format(quote(name)) for name in texts)).collect()[0]
-    for name, (cells, numbers, word) in zip(texts, summaries):
-        if 0 < cells - numbers <= numbers:
-            hint = "In JSON, an empty cell is null."
-            raise stray_word(name, "numbers", cells - numbers, repr(word[:60]), hint)
+        frame = read_json(files, options.decimal)
+    elif format == "parquet":
+        frame = read_parquet(files)
+    else:
+        frame = files.load(format, mergeSchema=True)
+    digest = hashlib.sha256(repr((files.found, options, frame.schema.json())).encode()).hexdigest()
+    return Source(frame, str(files.location), format, fingerprint=digest)
 
 
 def _unreadable(where: Location, error: Exception) -> InputError:

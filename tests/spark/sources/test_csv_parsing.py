@@ -11,11 +11,10 @@ from hypothesis import strategies as st
 from numpy import array
 
 from nmfspark.errors import InputError
-from nmfspark.spark.sources.csv.inference import table_schema
 from nmfspark.spark.sources.csv.layout import SAMPLE_LINES, find_layout
 from nmfspark.spark.sources.csv.options import CsvOptions
-from nmfspark.spark.sources.csv.records import LineRange, decoded
-from nmfspark.spark.sources.csv.tasks import Parser
+from nmfspark.spark.sources.csv.parser import Parser, table_schema
+from nmfspark.spark.sources.csv.rows import LineRange, decoded
 
 CLEAN = "id,x,n\n007,1.5,3\n008,-2.25,4\n009,30.5,12\n"
 TABLE = {"id": ["007", "008", "009"], "x": [1.5, -2.25, 30.5], "n": [3, 4, 12]}
@@ -107,14 +106,43 @@ def test_types(cells, kept, expected):
     [
         (["1.234", "2.500"], ".", [1.234, 2.5]),
         (["1.234", "2.500"], ",", [1234, 2500]),
-        (["1,234.5", "7"], ".", [1234.5, 7]),
-        (["1.234,5", "7"], ",", [1234.5, 7]),
+        (["1,953", "7"], ".", [1953, 7]),
+        (["1,953", "7"], ",", [1.953, 7]),
     ],
 )
 def test_doubtful_marks_need_the_flag(cells, mark, expected):
     with pytest.raises(InputError, match=f"'x'.*{cells[0]}.*line 2.*--decimal"):
         column(cells)
     assert column(cells, decimal=mark) == expected
+
+
+@pytest.mark.parametrize("cell", ["1,953.99", "1.953,99", "1 953,99", "1\u202f953,99", "1'953.99"])
+def test_thousands_marks_that_can_be_read_only_one_way(cell):
+    assert column([cell, "7", "NA"]) == [1953.99, 7, None]
+    assert column([cell, "7"], kept=True) == [cell, "7"]
+
+
+def test_other_cells_settle_what_a_lone_mark_means():
+    assert column(["1,953", "2,000,000"]) == [1953, 2_000_000]
+    assert column(["1.953", "2.000,5"]) == [1953, 2000.5]
+    with pytest.raises(InputError, match="--decimal"):  # a key's point is too little to go on
+        parse("id;x\n1.1;1,953\n1.2;2,500\n")
+
+
+def test_t_and_f_are_booleans_unless_they_are_letters():
+    assert repr(column(["t", "F", ""])) == "[True, False, None]"
+    assert column(["F", "F", "M"]) == ["F", "F", "M"]
+    assert column(["t", "f"], kept=True) == ["t", "f"]
+
+
+def test_single_quotes():
+    assert parse("'t','x'\n'a, b',1\n'c',2\n") == {"t": ["a, b", "c"], "x": [1, 2]}
+
+
+def test_a_late_cell_decides_the_type():
+    assert repr(column(["1"] * 10_500 + ["1,234.5"])[-2:]) == "[1.0, 1234.5]"
+    with pytest.raises(InputError, match="'oops' on line 10502"):
+        column(["1.5"] * 10_500 + ["oops"])
 
 
 def test_numbers_as_names_need_the_flag():

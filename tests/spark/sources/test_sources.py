@@ -1,10 +1,14 @@
 import gzip
 import re
+from datetime import datetime, time
+from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import orc
+from pyspark.errors import AnalysisException
 
 from nmfspark.errors import InputError
 from nmfspark.spark.sources.csv.options import CsvOptions
@@ -113,6 +117,126 @@ def test_five_thousand_columns(spark, tmp_path):
     ]
     write(tmp_path, {"wide.csv": "\n".join(",".join(map(str, row)) for row in table)})
     assert list(map(list, rows(read(spark, tmp_path)))) == table[1:]
+
+
+def write_parquet(folder, tables):
+    for name, columns in tables.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table(columns), folder / name)
+
+
+@pytest.mark.parametrize(
+    ("kind", "log", "data"),
+    [
+        ("Hudi", ".hoodie/hoodie.properties", "2027/01/02"),
+        ("Iceberg", "metadata/v1.metadata.json", "data/day=1"),
+    ],
+)
+def test_another_logs_files_are_refused(spark, tmp_path, kind, log, data):
+    write(tmp_path, {log: "{}"})
+    write_parquet(tmp_path, {f"{data}/old.parquet": {"x": [1]}, f"{data}/new.parquet": {"x": [2]}})
+    for path in (tmp_path, tmp_path / data / "*.parquet"):
+        with pytest.raises(InputError, match=f"{kind} table.*table's name"):
+            read(spark, path)
+    assert rows(read(spark, tmp_path / data / "new.parquet")) == [(2,)]
+
+
+def test_a_streaming_sink_gives_its_committed_rows(spark, tmp_path):
+    write_parquet(tmp_path, {"in/a.parquet": {"x": [1], "day": [5]}})
+    stream = spark.readStream.schema("x long, day long").parquet(str(tmp_path / "in"))
+    writer = stream.writeStream.option("checkpointLocation", str(tmp_path / "checkpoint"))
+    sink = tmp_path / "sink"
+    writer.partitionBy("day").trigger(availableNow=True).start(str(sink)).awaitTermination()
+    write_parquet(sink, {"day=5/uncommitted.parquet": {"x": [9]}})
+    assert rows(read(spark, sink)) == [(1, 5)]
+    with pytest.raises(InputError, match="streaming sink"):
+        read(spark, sink / "day=5")
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "json"])
+def test_a_glob_keeps_folder_values_and_keys_keep_their_zeros(spark, tmp_path, suffix):
+    for folder in ("id=007/month=01", "id=100/month=12"):
+        name = f"{folder}/a.{suffix}"
+        if suffix == "parquet":
+            write_parquet(tmp_path, {name: {"x": [1]}})
+        else:
+            write(tmp_path, {name: "x\n1\n" if suffix == "csv" else '{"x": 1}'})
+    source = read(spark, tmp_path / f"*/*/*.{suffix}")
+    assert sorted(rows(source)) == [(1, "007", 1), (1, "100", 12)]
+
+
+def test_what_training_read_as_text_stays_text(spark, tmp_path):
+    write(tmp_path, {"shop=100/a.csv": "Code,x\nNA,1\n7,2\n"})
+    source = read_source(spark, str(tmp_path), verbatim="x".__ne__, text={"code", "shop"})
+    assert rows(source) == [("NA", 1, "100"), ("7", 2, "100")]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (pa.array([1_001], pa.timestamp("ns")), datetime(1970, 1, 1, microsecond=1)),
+        (pa.array([time(9, 30)]), "09:30:00.000000"),
+        (pa.array(np.array([1.5], "float16")), 1.5),
+    ],
+    ids=["nanoseconds", "time of day", "half float"],
+)
+def test_parquet_types_that_spark_lacks(spark, tmp_path, cells, expected):
+    write_parquet(tmp_path, {"id=007/a b.parquet": {"x": [2], "odd": cells}})
+    assert rows(read(spark, tmp_path)) == [(2, expected, "007")]
+
+
+def test_parquet_types_are_widened_and_a_conflict_is_named(spark, tmp_path):
+    first = {"n": [1], "gap": [5], "price": [Decimal("10.5")], "only": ["a"]}
+    second = {"n": [2.5], "gap": [None], "price": [Decimal("0.125")]}
+    write_parquet(tmp_path, {"a.parquet": first, "b.parquet": second})
+    found = read(spark, tmp_path).frame.select(*first).collect()
+    assert sorted(found) == [(1, 5, Decimal("10.5"), "a"), (2.5, None, Decimal("0.125"), None)]
+    write_parquet(tmp_path, {"c.parquet": {"n": ["three"]}})
+    with pytest.raises(InputError, match="'n' is stored as double and int64 and string"):
+        read(spark, tmp_path)
+
+
+def test_quoted_json_numbers_and_booleans_are_features(spark, tmp_path):
+    first = '{"id": "7", "on": "t", "tag": "a", "v": [1], "x.y": "1,953.99"}'
+    write(tmp_path, {"a.json": first + '\n{"id": "8", "on": false, "x.y": 2}\n{"x.y": "NA"}'})
+    source = read(spark, tmp_path)
+    assert source.frame.columns == ["id", "on", "tag", "v", "x.y"]
+    assert rows(source) == [
+        ("7", True, "a", [1], 1953.99),
+        ("8", False, None, None, 2),
+        (None,) * 5,
+    ]
+
+
+def test_a_table_under_an_access_policy_is_read_unpinned(spark, tmp_path, monkeypatch):
+    spark.range(2).coalesce(1).write.format("delta").save(str(tmp_path))
+    spark.sql(f"CREATE TABLE default.masked USING delta LOCATION '{tmp_path}'")
+    sql = spark.sql
+
+    def unity_catalog(query):
+        if "HISTORY" in query:
+            raise AnalysisException("[COLUMN_MASKS_FEATURE_NOT_SUPPORTED.TIME_TRAVEL] Refused.")
+        return sql(query)
+
+    monkeypatch.setattr(spark, "sql", unity_catalog)
+    source = read(spark, "default.masked")
+    assert (rows(source), source.version, source.fingerprint) == ([(0,), (1,)], None, None)
+    sql("DROP TABLE default.masked")
+
+
+def test_one_file_is_read_where_paths_below_it_are_denied(spark, tmp_path, monkeypatch):
+    load = type(spark.read).load
+
+    def hdfs(reader, path):
+        if path.endswith("_delta_log"):
+            raise AnalysisException("AccessControlException: Permission denied, access=EXECUTE")
+        return load(reader, path)
+
+    monkeypatch.setattr(type(spark.read), "load", hdfs)
+    write_parquet(tmp_path, {"a.parquet": {"x": [1]}})
+    assert rows(read(spark, tmp_path / "a.parquet")) == [(1,)]
+    with pytest.raises(InputError, match="Permission denied"):  # a folder might be a Delta table
+        read(spark, tmp_path)
 
 
 FAULTS = {

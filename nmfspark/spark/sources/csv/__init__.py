@@ -1,5 +1,1 @@
-"""Delimited text. Spark reads the lines; executors split them into fields and type them.
-
-Spark's own CSV reader cannot skip a title, match headers between files, or take decimal commas and
-several spellings of a missing value. Only `read` needs a JVM.
-"""
+"""CSV files with titles, decimal commas or reordered headers, which Spark's reader cannot take."""

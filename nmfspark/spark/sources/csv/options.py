@@ -1,43 +1,31 @@
 """What a user may say about input files. Whatever is None is worked out from the files."""
 
-import codecs
 from dataclasses import dataclass
 
 from nmfspark.errors import InputError, unknown_name
+from nmfspark.options import option, options_of
 
-FORMATS = ("delta", "parquet", "orc", "json", "csv", "tsv")
-_FORMAT_ALIASES = {"jsonl": "json", "ndjson": "json"}
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+FORMATS = ("delta", "parquet", "orc", "json", "jsonl", "ndjson", "csv", "tsv")
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CsvOptions:
-    separator: str | None = None
-    decimal: str | None = None
-    header_row: int | None = None  # the line that names the columns, from 1; 0 if none does
-    encoding: str = "utf-8"
-    format: str | None = None
+    format: str | None = option(None, "The files' format, if their names hide it.", kind=str)
+    separator: str | None = option(None, "CSV: the character between fields.", kind=str)
+    decimal: str | None = option(None, "CSV: the decimal mark.", kind=str, choices=(".", ","))
+    header_row: int | None = option(None, "CSV: the header's line, or 0.", kind=int, low=0)
+    encoding: str | None = option(None, "CSV: the encoding, if not UTF-8.", kind=str)
 
     def __post_init__(self) -> None:
-        if self.separator is not None:
-            separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
-            if len(separator) != 1 or separator in '"\r\n':
-                raise InputError(
-                    f"--separator must be one character, or tab or space, not {self.separator!r}."
-                )
-            object.__setattr__(self, "separator", separator)
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
-        row = self.header_row
-        if row is not None and (not isinstance(row, int) or row < 0):
-            raise InputError(f"--header-row must be a line number, or 0 for none, not {row!r}.")
-        if self.format is not None:
-            name = _FORMAT_ALIASES.get(self.format.lower(), self.format.lower())
-            if name not in FORMATS:
-                raise unknown_name("--format", self.format, FORMATS)
-            object.__setattr__(self, "format", name)
+        for name, declared in options_of(CsvOptions).items():
+            declared.checked(getattr(self, name), "--" + name.replace("_", "-"))
+        if self.format and self.format.lower() not in FORMATS:
+            raise unknown_name("--format", self.format, FORMATS)
+        mark = SEPARATOR_NAMES.get(self.separator or "", self.separator)
+        if mark is not None and (len(mark) != 1 or mark in '"\r\n'):
+            raise InputError(f"--separator must be one character, or tab or space, not {mark!r}.")
         try:
-            "".encode(self.encoding)
+            "".encode(self.encoding or "utf-8")
         except LookupError:
             raise unknown_name("--encoding", self.encoding, ["utf-8", "utf-16", "cp1252"]) from None
-        object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
