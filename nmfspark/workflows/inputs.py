@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
@@ -55,15 +55,15 @@ def open_source(
     settings: InputSettings,
     frame: DataFrame | None,
     is_number: Callable[[str], bool],
-    text: Collection[str] = (),
+    is_text: Callable[[str], bool] = lambda name: False,
 ) -> Source:
-    """`is_number` tells a file's reader which columns must hold numbers, and `text` which never."""
+    """The two tests tell a file's reader which columns must hold numbers, and which text."""
     if frame is not None:
         return Source(frame, "a DataFrame", "dataframe", None, None, None)
     assert settings.input is not None
     csv = settings.csv_options()
     return read_source(
-        spark, settings.input, csv=csv, verbatim=lambda name: not is_number(name), text=text
+        spark, settings.input, csv=csv, verbatim=lambda name: not is_number(name), is_text=is_text
     )
 
 

@@ -48,9 +48,10 @@ class DirectReader:
 def plan_direct(
     df: DataFrame, positions: Sequence[int], schema: pa.Schema, for_later: bool = False
 ) -> tuple[DataFrame, DirectReader]:
-    """One task number per partition, and what turns it into rows. Raises `Doubt` if unproven.
+    """A frame of task numbers, and the reader that turns each number into that task's rows.
 
-    A plan `for_later` goes to the user, and must stay right however long they keep it.
+    It may raise `DirectReadUnsupported`. `for_later` means that the user keeps the result, so the
+    list of files must not be one that can change.
     """
     spark = df.sparkSession
     try:
@@ -72,16 +73,15 @@ def _inspect_all(
 ) -> list[list[RowGroup]]:
     if len(files) * (width + _COLUMNS_THAT_OPENING_COSTS) <= _MAX_COLUMNS_INSPECTED_ON_DRIVER:
         return [inspect(file, request) for file in files]
-    results = spark.sparkContext.parallelize(files).map(partial(_verdict, request)).collect()
-    groups = []
-    for result in results:
-        if isinstance(result, Exception):
-            raise result
-        groups.append(result)
-    return groups
+    results = (
+        spark.sparkContext.parallelize(files).map(partial(_inspect_or_error, request)).collect()
+    )
+    if errors := [result for result in results if isinstance(result, Exception)]:
+        raise errors[0]
+    return [result for result in results if isinstance(result, list)]
 
 
-def _verdict(request: Request, file: ParquetFile) -> list[RowGroup] | Exception:
+def _inspect_or_error(request: Request, file: ParquetFile) -> list[RowGroup] | Exception:
     # Returned, because a task that raises is retried and logged as a failure.
     try:
         return inspect(file, request)
@@ -90,7 +90,7 @@ def _verdict(request: Request, file: ParquetFile) -> list[RowGroup] | Exception:
 
 
 def share_out(files: Sequence[Sequence[RowGroup]], cores: int) -> list[Task]:
-    """Cut the rows of all files, in order, into runs of about equal size. Never no tasks."""
+    """Cut the rows of all files, in order, into runs of about equal size. At least one task."""
     groups = [
         (f, g, group) for f, file in enumerate(files) for g, group in enumerate(file) if group.rows
     ]

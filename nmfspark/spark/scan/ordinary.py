@@ -48,14 +48,14 @@ def plan_ordinary(
 
 
 def numbered(df: DataFrame) -> DataFrame:
-    """Rename the columns c0, c1 ..., since `mapInArrow` trips on dots and on repeated names."""
+    """Rename the columns c0, c1 ..., since `mapInArrow` fails on dots and on repeated names."""
     return df.toDF(*(f"c{i}" for i in range(len(df.columns))))
 
 
 def ordinary_settings(schema: pa.Schema, spark_version: str) -> dict[str, str | int | bool]:
     """Spark settings that make the scan quicker or smaller. None changes its rows."""
-    # So not maxPartitionBytes, though fewer tasks would be quicker: sample() and rand() draw by
-    # partition, and would give other rows than the caller sees.
+    # maxPartitionBytes is left alone, though fewer tasks would be quicker: sample() and rand()
+    # draw by partition, and would give other rows than the caller sees.
     sizes = [fixed_bytes(kind) for kind in schema.types]
     rows = batch_rows(sum(size or 0 for size in sizes))
     # Under a byte limit, Spark measures every column after every row. That is worth it only for

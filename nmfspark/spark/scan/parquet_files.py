@@ -1,7 +1,7 @@
 """Read Parquet files with pyarrow so that they give the values that Spark would.
 
-`inspect` reads a footer and either vouches for the file or raises `Doubt`; `read` then streams a
-range of its rows in bounded memory.
+`inspect` checks a file's footer, and raises `DirectReadUnsupported` if the two might differ. `read`
+then streams a range of its rows in bounded memory.
 """
 
 import os
@@ -83,26 +83,28 @@ def inspect(file: ParquetFile, request: Request) -> list[RowGroup]:
 
 
 def _check_types(
-    stored: pa.Schema, wanted: Sequence[tuple[str, pa.DataType]], notes: Mapping[bytes, bytes]
+    stored: pa.Schema, wanted: Sequence[tuple[str, pa.DataType]], metadata: Mapping[bytes, bytes]
 ) -> None:
     types = dict(zip(stored.names, stored.types, strict=True))
     for (old, new), name in {(types[name], kind): name for name, kind in wanted}.items():
         if not converts(old, new):
             raise DirectReadUnsupported(f"a file stores {name!r} as {old}")
-        if holds_time(new) and _uses_julian_calendar(notes):
+        if holds_time(new) and _uses_julian_calendar(metadata):
             raise DirectReadUnsupported("a file uses the legacy calendar")
 
 
-def _uses_julian_calendar(notes: Mapping[bytes, bytes]) -> bool:
-    # Spark wrote that calendar unmarked until 3.1, and marks it since.
+def _uses_julian_calendar(metadata: Mapping[bytes, bytes]) -> bool:
+    # Since 3.1, Spark marks the files that use it. Any older file may use it.
     marks = (b"org.apache.spark.legacyDateTime", b"org.apache.spark.legacyINT96")
-    return notes.get(b"org.apache.spark.version", b"3.1") < b"3.1" or any(m in notes for m in marks)
+    return metadata.get(b"org.apache.spark.version", b"3.1") < b"3.1" or any(
+        m in metadata for m in marks
+    )
 
 
 def _bytes(chunk: pq.ColumnChunkMetaData) -> int:
     if chunk.physical_type in _LEAF_BYTES:
         return chunk.num_values * _LEAF_BYTES[chunk.physical_type]
-    # A dictionary stores a long repeated value once, so go by the two values in the statistics too.
+    # Dictionary encoding hides the size of long repeated text, so also use the min and max values.
     known = chunk.statistics
     text = chunk.physical_type == "BYTE_ARRAY" and known is not None and known.has_min_max
     longest = max(len(known.min_raw), len(known.max_raw)) if text else 0
@@ -184,7 +186,7 @@ def _stream(
 
 
 def _side_by_side(streams: Sequence[Iterator[pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
-    """Join streams of the same rows column-wise, running one at a time and parking it on disk."""
+    """Join streams of the same rows column-wise, spilling each to disk to save memory."""
     with ExitStack() as files:
         readers = []
         for stream in streams:

@@ -1,8 +1,8 @@
-"""Prove, from Spark's plan, that a DataFrame is some columns of a list of local Parquet files.
+"""Check, from Spark's plan, that a DataFrame is some columns of a list of local Parquet files.
 
-This is the only part of reading that uses private API. It raises `Doubt` for a plan that it knows
-to be something else, and any other exception where that API differs. A py4j call takes about
-0.1 ms, so lists of columns and of files each come over as one string.
+This is the only part of reading that uses private API. It raises `DirectReadUnsupported` for
+any other plan, and may raise anything where that API differs. A py4j call takes about 0.1 ms, so
+lists of columns and of files are each fetched as one string.
 """
 
 import os
@@ -34,7 +34,7 @@ _HARMLESS_OPTIONS = {
     *("modifiedbefore", "modifiedafter", "versionasof", "timestampasof"),
     *("mergeschema", "compression", "serialization.format"),
 }
-_DOUBTFUL_SETTINGS = {
+_UNSUPPORTED_SETTINGS = {
     "spark.sql.files.ignoreCorruptFiles": "true",
     "spark.sql.files.ignoreMissingFiles": "true",
     "spark.sql.parquet.int96TimestampConversion": "true",
@@ -86,7 +86,7 @@ def _check_session(spark: SparkSession) -> None:
         raise DirectReadUnsupported("the session uses Spark Connect")
     if "DATABRICKS_RUNTIME_VERSION" in os.environ:
         raise DirectReadUnsupported("Databricks controls access to the files")
-    for key, value in _DOUBTFUL_SETTINGS.items():
+    for key, value in _UNSUPPORTED_SETTINGS.items():
         if str(spark.conf.get(key)).lower() == value:
             raise DirectReadUnsupported(f"{key} is {value}")
     # A file with encrypted columns can have a plain footer, so look for the means to decrypt one.
@@ -179,11 +179,11 @@ def _files(scan: Any, sources: set[str]) -> list[ParquetFile]:
         if field.name() in sources
     ]
     files = []
-    for number, quoted_list in enumerate(listings):
+    for number, listing in enumerate(listings):
         row: Any = folders.apply(number).values() if keys else None
         partition = {name: _value(row.get(i, kind)) for name, i, kind in keys}
-        found = _FILE_STATUS.findall(quoted_list)
-        if len(found) != quoted_list.count("FileStatusWithMetadata("):
+        found = _FILE_STATUS.findall(listing)
+        if len(found) != listing.count("FileStatusWithMetadata("):
             raise DirectReadUnsupported("the files are listed in an unknown way")
         files += [_file(location, int(size), partition) for location, size in found]
     if not files:

@@ -52,10 +52,10 @@ def plan_scan(df: DataFrame, columns: Sequence[str]) -> Scan:
     schema = arrow_schema([fields[i] for i in positions], _timezone(df))
     try:
         return Scan(schema, True, "a plain scan of files", *plan_direct(df, positions, schema), {})
-    except DirectReadUnsupported as doubt:
+    except DirectReadUnsupported as reason:
         source, reader = plan_ordinary(df, positions, schema)
         settings = ordinary_settings(schema, df.sparkSession.version)
-        return Scan(schema, False, str(doubt), source, reader, settings)
+        return Scan(schema, False, str(reason), source, reader, settings)
 
 
 def _timezone(df: DataFrame) -> str:

@@ -147,6 +147,13 @@ class ColumnStats:
             )
 
 
+def verbatim_type(values: Iterable[str]) -> pa.DataType:
+    """The type that a column of keys with these values would be read as."""
+    stats = ColumnStats("", verbatim=True)
+    stats.add(pa.array(values, pa.string()), str)
+    return stats.type(".")
+
+
 def merged(parts: Iterable[list[ColumnStats]]) -> list[ColumnStats]:
     """Each column's statistics over all the tasks."""
     return [reduce(ColumnStats.merge, column) for column in zip(*parts)]

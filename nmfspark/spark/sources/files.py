@@ -4,7 +4,7 @@ import os
 import pickle
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from pyspark.sql.types import NumericType, StringType, StructField, StructType
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.locations import Location, no_glob
 from nmfspark.spark.runtime.arrow_types import Batches
-from nmfspark.spark.sources.cells import ColumnStats
+from nmfspark.spark.sources.cells import verbatim_type
 from nmfspark.spark.sources.csv.options import FORMATS
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class FileSet:
     location: Location
     found: list[File]  # largest first
     verbatim: Callable[[str], bool]
-    text: Collection[str]
+    is_text: Callable[[str], bool]
 
     def load(self, format: str, **options: Any) -> DataFrame:
         reader = self.spark.read.format(format).options(**self._base_path, **options)
@@ -87,18 +87,14 @@ class FileSet:
         if not values:
             return []
 
-        def is_text(column: StructField) -> bool:
-            stats = ColumnStats(column.name, verbatim=True)
-            stats.add(pa.array(values[column.name], pa.string()), str)
-            is_number = isinstance(column.dataType, NumericType)
-            is_altered = is_number and stats.type(".") not in (pa.int64(), pa.float64())
-            return column.name.casefold() in self.text or (
-                is_altered and self.verbatim(column.name)
-            )
+        def stays_text(column: StructField) -> bool:
+            is_plain = verbatim_type(values[column.name]) in (pa.int64(), pa.float64())
+            is_altered = isinstance(column.dataType, NumericType) and not is_plain
+            return self.is_text(column.name) or (is_altered and self.verbatim(column.name))
 
         lines = self.spark.read.options(**self._base_path).text(spark_path(self.location))
         columns = lines.schema.fields[1:]
-        return [StructField(c.name, StringType()) if is_text(c) else c for c in columns]
+        return [StructField(c.name, StringType()) if stays_text(c) else c for c in columns]
 
     @cached_property
     def _base_path(self) -> dict[str, str]:

@@ -6,6 +6,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from nmfspark.locations import quote
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.scan.ordinary import numbered
 from nmfspark.spark.scan.plan import map_rows
 from nmfspark.spark.sources.cells import ColumnStats, decimal_mark, merged, values_of
 from nmfspark.spark.sources.files import FileSet, on_executors
@@ -24,7 +25,7 @@ def read_json(files: FileSet, decimal: str | None) -> DataFrame:
                 column.add(cells.cast(pa.string()), lambda row: "one line")
         return columns
 
-    columns = merged(on_executors(frame.select(*map(quote, names)), survey))
+    columns = merged(on_executors(numbered(frame.select(*map(quote, names))), survey))
     mark = decimal or decimal_mark(columns, ",")
     types = {c.name: to for c in columns if (to := c.type(mark)) != pa.string()}
     if not types:

@@ -21,7 +21,7 @@ from nmfspark.spark.sources.files import FileSet, on_executors
 from nmfspark.spark.sources.table_logs import SPARK_ERRORS
 
 log = logging.getLogger(__name__)
-_TYPE_ERRORS = re.compile(r"PARQUET_TYPE_|Illegal Parquet type|CANNOT_MERGE|Failed (to )?merg")
+_TYPE_ERRORS = re.compile(r"PARQUET_TYPE_|TIME_TYPE|Illegal Parquet|CANNOT_MERGE|Failed (to )?merg")
 _NEAREST_IN_SPARK = {
     pa.float16(): pa.float32(),
     pa.uint8(): pa.int16(),
@@ -34,9 +34,7 @@ _NEAREST_IN_SPARK = {
 
 def read_parquet(files: FileSet) -> DataFrame:
     try:
-        frame = files.load("parquet", mergeSchema=True)  # or one file's columns would stand for all
-        if not any(kind.startswith("time(") for _, kind in frame.dtypes):
-            return frame
+        return files.load("parquet", mergeSchema=True)  # or one file's columns would stand for all
     except SPARK_ERRORS as error:
         if not _TYPE_ERRORS.search(str(error)):
             raise

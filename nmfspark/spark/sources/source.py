@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from py4j.protocol import Py4JJavaError
@@ -45,14 +45,14 @@ def read_source(
     *,
     csv: CsvOptions = _ALL_DETECTED,
     verbatim: Callable[[str], bool] = lambda name: False,
-    text: Collection[str] = (),
+    is_text: Callable[[str], bool] = lambda name: False,
     version: int | None = None,
 ) -> Source:
     """Open a table, a view, a file, a folder or a glob.
 
     `verbatim` names the columns that are not numeric features. In text files and folder names they
-    may hold any word, and become numbers only where the number gives the text back. `text` holds
-    the case-folded names of those that stay text whatever they hold.
+    may hold any word, and become numbers only where the number gives the text back. `is_text`
+    names those that stay text whatever they hold.
     """
     where = Location.parse(location, bare_is_table=True)
     try:
@@ -62,7 +62,7 @@ def read_source(
             require_delta(spark)
             source = _read_delta(spark, where, version)
         else:
-            files = FileSet(spark, where, list_files(spark, where), verbatim, text)
+            files = FileSet(spark, where, list_files(spark, where), verbatim, is_text)
             source = _read_files(files, csv)
     except SPARK_ERRORS as error:
         raise _unreadable(where, error) from None  # the original may quote credentials

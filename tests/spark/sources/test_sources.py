@@ -167,7 +167,7 @@ def test_a_glob_keeps_folder_values_and_keys_keep_their_zeros(spark, tmp_path, s
 
 def test_what_training_read_as_text_stays_text(spark, tmp_path):
     write(tmp_path, {"shop=100/a.csv": "Code,x\nNA,1\n7,2\n"})
-    source = read_source(spark, str(tmp_path), verbatim="x".__ne__, text={"code", "shop"})
+    source = read_source(spark, str(tmp_path), verbatim="x".__ne__, is_text="x".__ne__)
     assert rows(source) == [("NA", 1, "100"), ("7", 2, "100")]
 
 

@@ -1,7 +1,7 @@
 """What executors do with batches whose columns are file, start, line, and the folders' values."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -29,12 +29,15 @@ class Survey(NamedTuple):
 
 
 def table_schema(
-    survey: Survey, layout: CsvLayout, decimal: str | None, text: Collection[str] = ()
+    survey: Survey,
+    layout: CsvLayout,
+    decimal: str | None,
+    is_text: Callable[[str], bool] = lambda name: False,
 ) -> tuple[pa.Schema, str]:
     """The columns' types and the decimal mark. Columns with no name and no cells are dropped."""
     decimal = decimal or decimal_mark(survey.columns, layout.dialect.delimiter)
     used = [c for c in survey.columns if c.counts or c.name not in layout.unnamed]
-    types = {c.name: pa.string() if c.name.casefold() in text else c.type(decimal) for c in used}
+    types = {c.name: pa.string() if is_text(c.name) else c.type(decimal) for c in used}
     return pa.schema(types), decimal
 
 

@@ -54,7 +54,7 @@ def read_csv(files: FileSet, options: CsvOptions) -> DataFrame:
     if not any(column.counts for column in survey.columns):
         raise InputError(f"{largest.name} has a header but no rows.")
 
-    schema, decimal = table_schema(survey, layout, options.decimal, files.text)
+    schema, decimal = table_schema(survey, layout, options.decimal, files.is_text)
     header = f"header on line {layout.header_row}" if layout.header_row else "columns c1, c2 ..."
     log.info("Text file: separator %r, decimal mark %r, %s", layout.dialect[0], decimal, header)
     output = StructType(from_arrow_schema(schema).fields + lines.schema.fields[3:])
