@@ -11,11 +11,12 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from nmfspark.blocks.matrix import Arrays
+from nmfspark.blocks.matrix import Array, Arrays
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Merge: TypeAlias = Callable[[Iterable[Arrays]], Arrays]
+_HUGE_CELLS = 1 << 22
 
 
 class Partitions(Protocol):
@@ -39,15 +40,20 @@ class MemoryPartitions(Generic[Item]):
 
 
 def sum_arrays(parts: Iterable[Arrays]) -> Arrays:
-    """Sum arrays of the same name, in float64."""
+    """Sum arrays of the same name, in float64. Huge ones keep their type, to halve the memory."""
     totals: Arrays = {}
     for part in parts:
         for name, value in part.items():
             if name in totals:
                 totals[name] += value
             else:
-                totals[name] = np.array(value, np.float64)
+                totals[name] = np.array(value, None if _is_huge(value) else np.float64)
+        part = value = None  # type: ignore[assignment]  # freed before the next part is made
     return totals
+
+
+def _is_huge(value: Array) -> bool:
+    return np.size(value) > _HUGE_CELLS and value.dtype == np.float32
 
 
 def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

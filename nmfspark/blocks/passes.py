@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -73,12 +73,7 @@ class Blocks:
 
         `score` sees each block with its `keys`. The result's weights count each row's copies.
         """
-        keyed = self.map(partial(sampling.with_keys, seed=seed))
-        best = keyed.aggregate(
-            lambda blocks: sampling.best_rows(blocks, score, count),
-            partial(sampling.merge_best_rows, count=count),
-        )
-        return Block.from_arrays(best)
+        return sampling.top(self.aggregate, self.rows, score, count, seed)
 
     def sample(self, size: int, seed: int, by_energy: bool = True) -> Sample:
         """At most `size` distinct rows, weighted to stand for the table, in a random order.

@@ -32,13 +32,13 @@ Aggregate: TypeAlias = Callable[[Callable[[Iterator[Block]], Arrays], Merge], Ar
 # Rows are hashed after rounding to 1/256 of a deviation, so that shifting or rescaling a column,
 # which changes the last digits, leaves almost every key as it was.
 _STEPS_PER_UNIT = 256
-# An outlier can squeeze all other rows into one step. They are then hashed on this finer grid.
-_FINE_STEPS_PER_UNIT = 1 << 24
+# An outlier can squeeze all other rows into one step. They are then hashed on the second grid.
+KEY_GRIDS = (_STEPS_PER_UNIT, 1 << 24)
 _TOO_MANY_MERGED = 0.1  # share of the rows
 _COPY_TOLERANCE = 1e-6  # float32 rounding, as a share of a row's length
 _PROJECTIONS = 12
 _BUCKETS = 1 << 14
-_PRIORITY = 1000  # the stream of `uniform` that decides who is drawn
+_PRIORITY = 1000  # the stream of `uniform` that decides which rows are drawn
 _CERTAIN = 1e9  # a factor on importance that puts a row in the sample
 
 
@@ -49,8 +49,8 @@ class Sample:
     distinct_rows: float  # in the table, estimated unless `whole`; stacking does not change it
 
 
-def with_keys(block: Block, seed: int) -> Block:
-    return replace(block, keys=_keys(_rounded(block.values, _STEPS_PER_UNIT), block.labels, seed))
+def with_keys(block: Block, seed: int, steps: int = _STEPS_PER_UNIT) -> Block:
+    return replace(block, keys=_keys(_rounded(block.values, steps), block.labels, seed))
 
 
 def uniform(keys: Array, stream: int = 0) -> Array:
@@ -60,8 +60,8 @@ def uniform(keys: Array, stream: int = 0) -> Array:
 
 def draw(aggregate: Aggregate, rows: int, energy: float, size: int, seed: int) -> Sample:
     """Sample in one pass, or more if rows repeat a lot. An `energy` of 0 samples uniformly."""
-    merge = partial(merge_best_rows, count=size + 1)
-    for steps in (_STEPS_PER_UNIT, _FINE_STEPS_PER_UNIT):
+    merge = partial(_merge_best, count=size + 1)
+    for steps in KEY_GRIDS:
         candidates = partial(_candidates, energy=energy, count=size + 1, seed=seed, steps=steps)
         # Enough rows clear this priority unless they repeat, so tasks need not send the others.
         floor = rows / (1.2 * size + 50)
@@ -84,11 +84,23 @@ def draw(aggregate: Aggregate, rows: int, energy: float, size: int, seed: int) -
     return Sample(replace(block[order], weights=weights[order]), whole, distinct_rows)
 
 
-def best_rows(blocks: Iterator[Block], score: Callable[[Block], Array], count: int) -> Arrays:
-    return _best(((block, score(block)) for block in blocks), count, -np.inf)
+def top(
+    aggregate: Aggregate, rows: int, score: Callable[[Block], Array], count: int, seed: int
+) -> Block:
+    """The `count` distinct rows that score highest. An outlier can cost a second pass."""
+
+    def summarise(blocks: Iterator[Block], steps: int) -> Arrays:
+        keyed = (with_keys(block, seed, steps) for block in blocks)
+        return _best(((block, score(block)) for block in keyed), count, -np.inf)
+
+    for steps in KEY_GRIDS:
+        best = aggregate(partial(summarise, steps=steps), partial(_merge_best, count=count))
+        if best["merged"] <= _TOO_MANY_MERGED * rows:
+            break
+    return Block.from_arrays(best)
 
 
-def merge_best_rows(parts: Iterable[Arrays], count: int) -> Arrays:
+def _merge_best(parts: Iterable[Arrays], count: int) -> Arrays:
     buckets, merged = np.zeros((2, _BUCKETS)), np.zeros(())
 
     def scored() -> Iterator[tuple[Block, Array]]:

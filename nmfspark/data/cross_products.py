@@ -8,11 +8,13 @@ from operator import add
 
 import numpy as np
 
+from nmfspark.blocks.block import Block
+from nmfspark.blocks.gram import moment_sums
 from nmfspark.blocks.matrix import Array, dense
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.moments import Moments
 
-MAX_CROSS_PRODUCT_FEATURES = 500  # features; every block makes three n × n matrices
+MAX_CROSS_PRODUCT_FEATURES = 500  # every block makes three n × n matrices
 _TILE_ROWS = 4_000
 
 
@@ -33,16 +35,16 @@ class CrossProducts:
 
     @staticmethod
     def _of_dense(raw: Array, complete: bool) -> CrossProducts:
+        origin = raw[0].copy() if complete else np.nan_to_num(np.fmin.reduce(raw, axis=0))
+        deviations = raw - origin if complete else np.fmax(raw - origin, 0)
+        gram = moment_sums(Block(deviations))
         if complete:
-            deviations, ones = raw - raw[0], np.ones(raw.shape[1])
-            totals = np.outer(np.ones(len(raw)) @ deviations, ones)
-            counts = np.full(totals.shape, float(len(raw)))
-            return CrossProducts(raw[0].copy(), deviations.T @ deviations, totals, counts)
-        origin = np.nan_to_num(np.fmin.reduce(raw, axis=0))
-        deviations, observed = np.fmax(raw - origin, 0), 1.0 - np.isnan(raw)
-        return CrossProducts(
-            origin, deviations.T @ deviations, deviations.T @ observed, observed.T @ observed
-        )
+            ones = np.ones_like(gram["products"])
+            totals, counts = gram["sums"][:, None] * ones, len(raw) * ones
+        else:
+            observed = 1.0 - np.isnan(raw)
+            totals, counts = deviations.T @ observed, observed.T @ observed
+        return CrossProducts(origin, gram["products"], totals, counts)
 
     def about(self, origin: Array) -> CrossProducts:
         gap = self.origin - origin

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,8 +39,10 @@ class QuasiNewton:
         self._pairs: deque[tuple[Array, Array]] = deque(maxlen=int(pairs))
         self._reach = 1.0  # the share of the whole step to try
 
-    def tell(self, cost: Cost) -> None:
+    def tell(self, cost: Cost) -> float:
+        """Take the cost at `trial`, choose the next trial, and return that cost's total."""
         gradient = self._flat(cost.gradients)
+        cost = replace(cost, gradients={})  # on a wide table, every copy of them counts
         if self.cost is not None and np.isfinite(cost.total):
             self._pairs.append((self._trial - self._point, gradient - self._gradient))
         if self.cost is None or cost.total < self.cost.total:
@@ -50,9 +53,11 @@ class QuasiNewton:
             self._reach *= 0.3
         direction = self._direction()
         self.promise = -float(self._gradient @ direction) / 2
-        self._trial = self._point + self._reach * direction
+        direction *= self._reach
+        self._trial = np.add(direction, self._point, out=direction)
         self._trial *= ~self._is_bounded | (self._trial > 0)
         self.trial = self._named(self._trial)
+        return cost.total
 
     def _direction(self) -> Array:
         """The two-loop recursion, among the entries that are not held at their bound."""
@@ -60,13 +65,13 @@ class QuasiNewton:
         free_by_name = {name: self._named(free)[name] for name in self._bounded}
 
         def precondition(vector: Array) -> Array:
-            return self._flat(self._precondition(self._named(vector), free_by_name)) * free
+            solved = self._flat(self._precondition(self._named(vector), free_by_name))
+            return np.asarray(np.multiply(solved, free, out=solved))
 
         direction, used = -self._gradient * free, []
         for step, change in reversed(self._pairs):
             change = change * free
             if (curvature := float(step @ change)) > 0:
-                step = step * free
                 share = float(step @ direction) / curvature
                 direction -= share * change
                 used.append((step, change, curvature, share))
@@ -74,10 +79,11 @@ class QuasiNewton:
         if used:
             _, change, curvature, _ = used[0]
             scale = curvature / max(float(change @ precondition(change)), curvature / 10)
-        direction = scale * precondition(direction)
+        direction = precondition(direction)
+        direction *= scale
         for step, change, curvature, share in reversed(used):
             direction += (share - float(change @ direction) / curvature) * step
-        return direction
+        return np.asarray(np.multiply(direction, free, out=direction))
 
     def _flat(self, arrays: Arrays) -> Array:
         return np.concatenate([arrays[name].ravel() for name in self._shapes])

@@ -7,14 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, dense, row_energy
-from nmfspark.numerics.eigen import eigen, orthonormal
+from nmfspark.blocks.gram import covariance_of, moment_sums
+from nmfspark.blocks.matrix import Array, row_energy
+from nmfspark.blocks.partitions import sum_arrays
+from nmfspark.numerics.eigen import (
+    FLOAT32_NOISE,
+    SPARE_AXES,
+    eigen,
+    leading_eigen,
+    random_directions,
+)
 from nmfspark.numerics.moments import row_weights
 
-_EXACT_WIDTH = 512  # up to here, the n × n matrix is quicker than subspace iteration
-_SPARE_AXES = 10
-_POWER_STEPS = 3
-_ROUNDING = 1e-6  # in float32, an axis with less than this share of the first's energy is noise
+_EXACT_WIDTH = 512  # up to here, the n × n matrix is quicker than iterating
+_KRYLOV_STEPS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +48,17 @@ def row_shares(block: Block) -> Array:
 def spectrum(block: Block, rank: int, seed: int) -> Spectrum:
     """Uncentred: all axes of narrow rows, about `rank` of wide ones, and none without energy."""
     values, shares = block.values, row_shares(block)
-    size = rank + _SPARE_AXES
-    if block.width <= max(_EXACT_WIDTH, size):
-        rooted = (dense(t.values) * np.sqrt(row_weights(t))[:, None] for t in block.tiles())
-        moment = sum((tile.T @ tile).astype(np.float64) for tile in rooted)
-        energies, axes = eigen(moment / row_weights(block).sum())
-    else:
-        basis = np.random.default_rng(seed).standard_normal((size, block.width), np.float32)
-        for _ in range(_POWER_STEPS):
-            basis = orthonormal(((values @ basis.T).T * shares) @ values)
-        scores = (values @ basis.T).astype(np.float64)
-        energies, rotation = eigen((scores.T * shares) @ scores)
-        axes = rotation @ basis
-    kept = energies > _ROUNDING * energies.max(initial=0)
+
+    def times_moments(directions: Array) -> Array:
+        return np.asarray(((values @ directions.T).T * shares) @ values, np.float32)
+
+    if block.width <= max(_EXACT_WIDTH, rank + SPARE_AXES):
+        totals = sum_arrays(moment_sums(tile, exact=False) for tile in block.tiles())
+        energies, axes = eigen(covariance_of(totals, centred=False))
+    else:  # Starting within the rows' span keeps the axes at exactly 0 in empty columns.
+        start = times_moments(random_directions(rank, block.width, seed))
+        energies, axes = leading_eigen(times_moments, start, rank, _KRYLOV_STEPS)
+    kept = energies > FLOAT32_NOISE * energies.max(initial=0)
     energy = float(shares @ row_energy(values))
     rest = max(min(energy - energies[kept].sum(), energies[kept].min(initial=energy)), 0)
     return Spectrum(energies[kept], axes[kept].astype(values.dtype), float(rest), energy)

@@ -8,7 +8,7 @@ from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import SparseRows
 from nmfspark.blocks.sampling import Sample
 from nmfspark.errors import InputError
-from nmfspark.methods import LPP, N2MFN2, PCA, TSNE, DictionaryLearning, Isomap
+from nmfspark.methods import CMD, CUR, LPP, N2MFN2, PCA, TSNE, DictionaryLearning, Isomap
 from nmfspark.methods.registry import make_method
 from nmfspark.model.method import Training
 from tests.tables import planted
@@ -44,6 +44,13 @@ def test_an_outlier_does_not_merge_the_other_rows(form, size, expected):
     for method in (Isomap, LPP):
         history = method(2, scale="standard", sample_size=size).fit(form(table)).history_
         assert history.query("name == 'landmarks'")["value"].item() == expected
+
+
+@pytest.mark.parametrize("method", [CUR, CMD])
+def test_an_outlier_leaves_other_rows_to_choose(method):
+    table = np.vstack([TABLE[1:], np.full(6, 999_999)])
+    rows = method(2, scale="standard").fit(table).model_.arrays["rows"]
+    assert len(np.unique(rows, axis=0)) == 8
 
 
 def test_tsne_keeps_clusters_apart_beside_an_outlier():

@@ -11,18 +11,13 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from nmfspark.blocks.gram import covariance_of, moment_sums
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.errors import InputError, quoted_list, unknown_name
 from nmfspark.methods.linear.base import Linear, narrowed, widened, working_axes
 from nmfspark.model.method import Training
-from nmfspark.numerics.moments import (
-    MAX_EXACT_FEATURES,
-    axes_of,
-    covariance_of,
-    moment_sums,
-    whitening_of,
-)
+from nmfspark.numerics.moments import MAX_EXACT_FEATURES, axes_of, whitening_of
 from nmfspark.options import option
 
 

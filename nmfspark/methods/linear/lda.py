@@ -12,18 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.block import Block
+from nmfspark.blocks.gram import covariance_of, moment_sums
 from nmfspark.blocks.matrix import Arrays, SparseRows, dense
 from nmfspark.blocks.passes import Blocks
 from nmfspark.errors import InputError
 from nmfspark.methods.linear.base import Linear, narrowed, widened, working_axes
 from nmfspark.model.method import Training
-from nmfspark.numerics.moments import (
-    MAX_EXACT_FEATURES,
-    axes_of,
-    covariance_of,
-    moment_sums,
-    whitening_of,
-)
+from nmfspark.numerics.moments import MAX_EXACT_FEATURES, axes_of, whitening_of
 
 _LEAST_WITHIN = 1e-6  # share of variance; a direction that separates perfectly stays finite
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.passes import Blocks
-from nmfspark.numerics.cost import Objective
+from nmfspark.numerics.cost import Cost, Objective
 from nmfspark.numerics.curvature import Curvature
 from nmfspark.numerics.network import Network
 from nmfspark.numerics.optimisers import Adam, mini_batches, stepped
@@ -37,17 +37,20 @@ def descend(
     record: Record,
 ) -> tuple[Network, bool]:
     """Quasi-Newton steps: the best network in at most `epochs` passes, and whether it settled."""
+
+    def cost_of(trial: Network) -> Cost:
+        return objective.cost(trial, data.sum(trial.sums))
+
     wiring = network.wiring
     search = QuasiNewton(network.weights, wiring.bounded, curvature.solve)
     for epoch in range(1, epochs + 1):
-        trial, before = Network(wiring, search.trial), search.cost
-        cost = objective.cost(trial, data.sum(trial.sums))
-        record(cost.total, epoch)
-        search.tell(cost)
+        before = search.cost
+        total = search.tell(cost_of(Network(wiring, search.trial)))
+        record(total, epoch)
         if before is not None:
             # Going by what the next step promises saves the pass that would confirm it.
             enough = tol * max(before.error, _EXACT * data.energy / data.width, 1e-30)
-            if search.promise < enough and abs(before.total - cost.total) < 3 * enough:
+            if search.promise < enough and abs(before.total - total) < 3 * enough:
                 return Network(wiring, search.best), True
     return Network(wiring, search.best), False
 

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from nmfspark.blocks.block import Block
+from nmfspark.blocks.gram import covariance_of, moment_sums
 from nmfspark.blocks.matrix import Array, Arrays, dense
 from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.blocks.passes import Blocks
@@ -21,7 +22,7 @@ from nmfspark.limits import MAX_WEIGHTS
 from nmfspark.model.method import Method, Training
 from nmfspark.model.output_map import OutputMap
 from nmfspark.numerics.kernels import KERNELS, Kernel
-from nmfspark.numerics.moments import axes_of, covariance_of, moment_sums, projected
+from nmfspark.numerics.moments import axes_of, projected
 from nmfspark.options import option
 
 _LANDMARKS = 1_000
