@@ -91,7 +91,7 @@ class Blocks:
 
     def aggregate(self, summarise: Callable[[Iterator[Block]], Arrays], merge: Merge) -> Arrays:
         """One pass, in its general form: summarise each partition, then merge the summaries."""
-        read, steps = self.read, self.steps  # so that the closure leaves the engine behind
+        read, steps = self.read, self.steps  # so that the closure does not pickle `self`
 
         def summarise_items(items: Iterator[Any]) -> Arrays:
             return summarise(_through(steps, block) for item in items for block in read(item))

@@ -46,7 +46,7 @@ _CERTAIN = 1e9  # a factor on importance that puts a row in the sample
 class Sample:
     block: Block  # weights have mean 1; rows are ordered by their keys
     whole: bool  # it holds every distinct row, so a weighted mean over it is the table's
-    distinct_rows: float  # in the table, estimated unless `whole`; stacking does not change it
+    distinct_rows: float  # in the table, estimated unless `whole`; repeated rows count once
 
 
 def with_keys(block: Block, seed: int, steps: int = _STEPS_PER_UNIT) -> Block:

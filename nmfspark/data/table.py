@@ -33,7 +33,7 @@ _MAX_MAGNITUDE = 1e150  # squares of this, and of its reciprocal, still fit in f
 
 @dataclass(frozen=True, eq=False)
 class TableStats:
-    """What a scan counts. Tallies of blocks add up to the table's."""
+    """What a scan counts. The blocks' stats add up to the table's."""
 
     moments: Moments
     rows: int = 0
@@ -107,7 +107,7 @@ Packer: TypeAlias = Callable[[RawBlock], tuple[PackedBlock | None, TableStats]]
 
 @dataclass(frozen=True, eq=False)
 class ScannedTable:
-    partitions: Partitions  # of Packed
+    partitions: Partitions  # of PackedBlock
     layout: FeatureLayout
     stats: TableStats
     _scaled: dict[tuple[str, bool], tuple[Blocks, Scaling, float]] = field(default_factory=dict)

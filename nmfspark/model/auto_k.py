@@ -16,6 +16,7 @@ from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, as_float64, dense, elementwise
 from nmfspark.blocks.passes import Blocks
 from nmfspark.model.method import Metric
+from nmfspark.numerics.coding import observed_values
 from nmfspark.numerics.filling import filled
 from nmfspark.numerics.moments import row_weights
 from nmfspark.numerics.spectrum import row_shares, spectrum
@@ -25,14 +26,14 @@ RANK_ERROR = "rank_error"  # the curve's name in the metrics
 _SAMPLE_ROWS = 4096
 _FOLDS = 5
 _ENOUGH_TEST_ROWS = 500
-_FIRST_REACH, _LAST_REACH = 32, 256
+_FIRST_REACH, _LAST_REACH = 32, 256  # the largest k tried at first, and at most
 _MAX_CELLS = 1 << 22  # k × features, in each of a few float64 arrays
 _AS_GOOD = 1.005  # an error within this factor of the least is not worth another factor
 _GOOD_ENOUGH_TO_KEEP = 1.02
 _ROUNDING = 1e-4
 _MAX_IMPUTED_WIDTH = 256  # in a wider table, filling gaps with means adds little noise to an axis
 _IMPUTATION_STEPS = 15
-_LEAST_FREE = 1e-6  # 1 - leverage
+_LEAST_FREE = 1e-6  # the least value of 1 - leverage that is divided by
 
 
 def choose_k(
@@ -77,7 +78,7 @@ def held_out_errors(test: Block, axes: Array) -> Array:
     Left out of a least-squares fit, a cell's residual grows by 1 / (1 - its column's leverage).
     """
     values, axes = as_float64(test.values), axes.astype(np.float64)
-    weights = np.ones(len(test)) if test.weights is None else test.weights.astype(np.float64)
+    weights = row_weights(test).astype(np.float64)
     energy = weights @ elementwise(values, np.square)
     codes = values @ axes.T
     weighted = codes.T * weights
@@ -107,9 +108,9 @@ def _observed_errors(test: Block, axes: Array) -> Array:
 
 
 def _curve_with_gaps(sample: Block, reach: int, seed: int) -> Array:
-    """Gaps filled with means drown the weak axes, so they are refilled at a rank that rises."""
+    """Gaps filled with means hide the weak axes, so they are refilled at a rank that rises."""
     sample, rank = sample.densified(), 0
-    centred = np.abs(sample.values * sample.missing).max() < _ROUNDING  # gaps hold the means
+    centred = np.allclose(dense(sample.values), dense(observed_values(sample)), atol=_ROUNDING)
     curve = _curve(sample, reach, seed, _observed_errors)
     while rank <= (best := best_k(curve)) and rank < reach:
         # Settle the known axes first, or the new one would be spent on a column's filled gaps.

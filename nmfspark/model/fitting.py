@@ -118,9 +118,9 @@ def fit_model(
     if len(model.output.dead) == model.k:
         raise _all_dead(method, table, scaling)
     if parent:
-        from nmfspark.model.refit import following  # scipy.optimize is slow to import
+        from nmfspark.model.refit import refit_from  # scipy.optimize is slow to import
 
-        model, report = following(parent, model, report, fit, scaled)
+        model, report = refit_from(parent, model, report, fit, scaled)
     _report_data_quality(model, table, report)
     if rows := method.stored_rows(model.arrays):
         report.notes.append(

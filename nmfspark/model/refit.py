@@ -25,7 +25,7 @@ _SAME_FACTOR = 0.995  # cosine
 _AS_GOOD = 1.005  # times the fresh fit's error, on the sample
 
 
-def following(
+def refit_from(
     parent: Model,
     model: Model,
     training: Training,

@@ -9,14 +9,14 @@ import numpy as np
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Matrix, as_float64
 from nmfspark.blocks.passes import Blocks
-from nmfspark.numerics.moments import Axes, principal_axes
+from nmfspark.numerics.moments import Axes, principal_axes, row_weights
 from nmfspark.numerics.neighbours import shifted
 
 _ROUNDING = 1e-9  # an eigenvalue below this share of the largest is taken for 0
 
 
 def mean_row(block: Block) -> Array:
-    weights = np.ones(len(block)) if block.weights is None else block.weights.astype(np.float64)
+    weights = row_weights(block).astype(np.float64)
     return np.asarray(weights @ as_float64(block.values) / weights.sum())
 
 

@@ -1,4 +1,4 @@
-"""An approximate Newton step for a network, which makes the first pass over a table count.
+"""An approximate Newton step for a network, so that even the first pass gains much.
 
 Each array's Gauss-Newton matrix is taken as a Kronecker product of its input's second moment
 and the curvature at its output (Martens and Grosse, 2015; Botev, Ritter and Barber, 2017).
@@ -28,8 +28,8 @@ class Curvature:
     ) -> None:
         self._spectrum, self._width = spectrum, sample.width
         # Few rows say little about the weak axes, so steps along those are kept short.
-        doubt = max(_DAMPING, min(1, sample.width / len(sample)))
-        self._damping = max(doubt * spectrum.energy / sample.width + restraint, _TINY)
+        shrinkage = max(_DAMPING, min(1, sample.width / len(sample)))
+        self._damping = max(shrinkage * spectrum.energy / sample.width + restraint, _TINY)
         self._readers = network.wiring.readers
         self._moments: Arrays = {}  # of each later layer's input
         self._at_output: Arrays = {}  # inverses; none for the last layer, where it is I
@@ -46,7 +46,7 @@ class Curvature:
             if layer.activation.slope:
                 slopes = layer.activation.slope(outputs[index]).astype(shares.dtype)
                 curvature *= (slopes * shares) @ slopes.T
-            # A layer that feeds nothing yet has no curvature, and must not leap.
+            # A layer that feeds nothing yet has no curvature, so damping must limit its step.
             inverse = np.linalg.inv(_damped(curvature, _DAMPING + min(restraint, 1) ** 0.5))
             self._at_output |= {
                 name: inverse for name in (layer.weight, layer.bias, layer.guide) if name

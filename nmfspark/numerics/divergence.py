@@ -17,6 +17,7 @@ from nmfspark.blocks.matrix import Array, Arrays, Mask, SparseRows, dense, with_
 from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.numerics import nnls
 from nmfspark.numerics.coding import observed_values
+from nmfspark.numerics.moments import row_weights
 
 Cells: TypeAlias = Array | sparse.csr_array
 
@@ -44,7 +45,8 @@ class Counts:
     def cells(self) -> Array:
         return np.asarray(self.values if isinstance(self.values, np.ndarray) else self.values.data)
 
-    def select_rows(self, cells: Array) -> Cells:
+    def as_matrix(self, cells: Array) -> Cells:
+        """Numbers in the shape of `self.cells`, as rows × n."""
         return cells if isinstance(self.values, np.ndarray) else with_data(self.values, cells)
 
     def product(self, codes: Array, W: Array) -> Array:
@@ -58,7 +60,7 @@ class Counts:
         """x / y."""
         fitted = self.product(codes, W)
         fitted += _FLOOR
-        return self.select_rows(np.divide(self.cells, fitted, out=fitted))
+        return self.as_matrix(np.divide(self.cells, fitted, out=fitted))
 
     def part_sums(self, W: Array) -> Array:
         """Each part's sum over each row's observed columns."""
@@ -77,8 +79,7 @@ def tiles(block: Block, k: int, hessians: bool = True) -> Iterator[Counts]:
     if isinstance(values, SparseRows) and stays_sparse:
         rows = max(1, _SPARSE_TILE_CELLS * len(block) // (k * max(values.stored.nnz, 1)))
     for tile in block.tiles(min(rows, nnls.rows_at_once(k)) if hessians else rows):
-        observed = observed_values(tile)
-        weights = np.ones(len(tile), values.dtype) if tile.weights is None else tile.weights
+        observed, weights = observed_values(tile), row_weights(tile)
         if isinstance(observed, SparseRows) and stays_sparse:
             yield Counts(observed.stored.maximum(0), tile.missing, weights)
         else:
@@ -129,15 +130,15 @@ class Divergence:
     def _newton_step(
         self, tile: Counts, codes: Array, W: Array, tolerance: float
     ) -> tuple[Array, Array]:
-        """The way to the quadratic model's non-negative minimum, and the share of it to take."""
+        """The step to the quadratic model's non-negative minimum, and the share of it to take."""
         inverse = 1 / (tile.product(codes, W) + _FLOOR)
         ratios, diagonal = tile.cells * inverse, np.diag_indices(len(W))
-        hessians = nnls.weighted_grams(W, tile.select_rows(ratios * inverse))
+        hessians = nnls.weighted_grams(W, tile.as_matrix(ratios * inverse))
         hessians[diagonal] = hessians[diagonal] * (1 + _DAMPING) + self.l2
-        downhill = tile.select_rows(ratios) @ W.T - tile.part_sums(W) - self.l1 - self.l2 * codes
+        downhill = tile.as_matrix(ratios) @ W.T - tile.part_sums(W) - self.l1 - self.l2 * codes
         targets = downhill + np.einsum("ijr,rj->ri", hessians, codes)
         step = nnls.solve(hessians, targets, tolerance=tolerance) - codes
-        falls = tile.select_rows(tile.product(step, W) * -inverse * (tile.cells > 0))
+        falls = tile.as_matrix(tile.product(step, W) * -inverse * (tile.cells > 0))
         largest = dense(falls.max(axis=1)).reshape(-1, 1)
         return step, _LARGEST_FALL / np.maximum(largest, _LARGEST_FALL)
 
@@ -161,6 +162,6 @@ def tile_sums(tile: Counts, codes: Array, W: Array, with_loss: bool = True) -> A
         sums["uncovered"] = weighted @ tile.missing
     if with_loss:
         logs = np.log(np.maximum(ratios if isinstance(ratios, np.ndarray) else ratios.data, 1e-30))
-        own = np.ravel(tile.select_rows(tile.cells * (logs - 1)).sum(axis=1))
+        own = np.ravel(tile.as_matrix(tile.cells * (logs - 1)).sum(axis=1))
         sums["loss"] = tile.weights @ (own + np.einsum("rk,rk->r", codes, tile.part_sums(W)))
     return sums

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nmfspark.blocks.matrix import Array, Matrix, elementwise, row_energy
+from nmfspark.blocks.matrix import Array, Matrix, as_float64, row_energy
 from nmfspark.numerics.moments import reciprocal
 
 KERNELS = ("rbf", "poly", "cosine", "linear")
@@ -31,7 +31,7 @@ class Kernel:
 
     def __call__(self, rows: Matrix) -> Array:
         """rows × landmarks, in float64 because Nyström's method inverts the result."""
-        rows = elementwise(rows, lambda cells: cells.astype(np.float64, copy=False))
+        rows = as_float64(rows)
         products: Array = rows @ self._columns
         if self.name == "poly":
             return np.asarray((self.gamma * products + 1) ** self.degree)

@@ -143,7 +143,7 @@ def _by_sweeps(problem: _Problem, tolerance: float) -> Array:
 
 
 def _by_active_sets(problem: _Problem, start: Array, tolerance: float) -> Array:
-    """Solve on each row's non-zero codes, and let a sweep admit more, until none wants in."""
+    """Solve on each row's non-zero codes, and let a sweep add more, until none would help."""
     codes, rows = start.astype(np.float64), np.arange(start.shape[1])
     slack = tolerance / 100 * np.abs(problem.targets).max(axis=0)
     for _ in range(4 * len(codes) + _SWEEPS):  # a guard against rounding; a few rounds are usual

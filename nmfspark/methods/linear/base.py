@@ -38,7 +38,7 @@ def _encoder(arrays: Arrays) -> Array:
 
 
 def oriented(axes: Axes) -> Axes:
-    """Signs by rule, for methods that start from the axes: the eigensolver's follow rounding."""
+    """Each axis with its largest loading positive, as the eigensolver's signs are arbitrary."""
     return replace(axes, vectors=axes.vectors * OutputMap.for_axes(axes.vectors).scale[:, None])
 
 
@@ -49,8 +49,7 @@ def working_axes(data: Blocks, training: Training) -> Axes:
         count = min(max(2 * training.k, min(_WIDE_AXES, data.rows // _ROWS_PER_AXIS)), count)
         training.notes.append(
             f"The table has over {MAX_EXACT_FEATURES:,} features, so the fit used its {count} "
-            "leading "
-            "principal axes."
+            "leading principal axes."
         )
     return principal_axes(data, count, training.seed)
 

@@ -1,4 +1,4 @@
-"""What the methods share that find the smoothest functions on the landmarks' neighbour graph."""
+"""Base classes for methods that find the smoothest functions on the neighbour graph."""
 
 from __future__ import annotations
 

@@ -22,14 +22,14 @@ Factors: TypeAlias = tuple[Array, Array]  # codes and unit parts
 SHALLOW = Wiring((Layer("V", "relu"),), (Layer("W", "linear", non_negative=True),))
 _NMF_ITERATIONS = 30
 _NMF_TOL = 1e-4
-_RIVALS, _RIVAL_ITERATIONS = 8, 8  # parts beyond k that compete for a place
-_WIDEST_CONTEST = 256  # columns; a second NMF of more would slow the start
+_EXTRA_PARTS, _EXTRA_ITERATIONS = 8, 8  # of a wider NMF, from which k parts are picked
+_MAX_BROADENED_WIDTH = 256  # columns; a second NMF of more would slow the start
 _FEW_ROWS = 0.1  # mean² / mean square of a code, which is about the share of rows that use it
 _STRONGER = 1.25  # a part with this many times the k-th energy keeps its place
 _NEARLY = 1.01  # times the squared error
 _RIDGE = 0.01
 _SPARE_ITERATIONS = 5
-_FAINT = 0.1
+_FAINT = 0.1  # scales the starting weights into a decoder's spare units
 _DEAD_BELOW = 1e-5  # share of the table's energy
 
 
@@ -49,21 +49,21 @@ def broadened(sample: Block, axes: Spectrum, found: Factors, seed: int) -> Facto
     equally well. A part that few rows use does little to tell the others apart.
     """
     shares, k = row_shares(sample), len(found[1])
-    count = min(k + _RIVALS, len(axes.energies))
-    if count <= k or sample.width > _WIDEST_CONTEST:
+    count = min(k + _EXTRA_PARTS, len(axes.energies))
+    if count <= k or sample.width > _MAX_BROADENED_WIDTH:
         return found
     energies, use = shares @ np.square(found[0]), shares @ found[0]
     if not np.any((use**2 < _FEW_ROWS * energies) & (energies < _STRONGER * energies.min())):
         return found
     parts = nmf.starting_parts(sample, count, axes, seed)
-    codes, parts = nmf.factorise(sample, parts, _RIVAL_ITERATIONS)
+    codes, parts = nmf.factorise(sample, parts, _EXTRA_ITERATIONS)
     energies = shares @ np.square(codes)
-    claims = np.where(energies > _STRONGER * np.sort(energies)[-k], np.inf, shares @ codes)
-    kept = np.sort(np.argsort(-claims, kind="stable")[:k])
-    rival = nmf.factorise(sample, parts[kept], _NMF_ITERATIONS, _NMF_TOL)
+    priority = np.where(energies > _STRONGER * np.sort(energies)[-k], np.inf, shares @ codes)
+    kept = np.sort(np.argsort(-priority, kind="stable")[:k])
+    other = nmf.factorise(sample, parts[kept], _NMF_ITERATIONS, _NMF_TOL)
     # What a least-squares fit leaves is the rows' energy less that of their reconstruction.
-    before, after = (axes.energy - np.vdot((B.T * shares) @ B, W @ W.T) for B, W in (found, rival))
-    return rival if after < _NEARLY * before and (shares @ rival[0]).sum() > use.sum() else found
+    before, after = (axes.energy - np.vdot((B.T * shares) @ B, W @ W.T) for B, W in (found, other))
+    return other if after < _NEARLY * before and (shares @ other[0]).sum() > use.sum() else found
 
 
 def revived(network: Network, sample: Block, axes: Spectrum) -> Network | None:
@@ -134,7 +134,7 @@ def deepened(shallow: Arrays, wiring: Wiring, widths: Sequence[int], seed: int) 
 
 
 def with_spare_parts(network: Network, sample: Block, axes: Spectrum, k: int, seed: int) -> Network:
-    """A deep decoder whose spare units are faintly fed, and hold the further parts of a wider NMF.
+    """A deep decoder whose spare units get small inputs, and the further parts of a wider NMF.
 
     With nothing to contribute, most of them would die in the first steps.
     """

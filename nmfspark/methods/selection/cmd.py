@@ -31,7 +31,7 @@ class CMD(ColumnsAndRows):
         shares = energy / (energy.sum() or 1)
         columns, counts = _draw_until_distinct(shares, training.k, training.seed)
         gains = np.sqrt(counts / (counts.sum() * shares[columns]))
-        return self.decompose(data, training, columns, gains, _row_energy)
+        return self.decompose(data, training, columns, gains, lambda rows: row_energy(rows.values))
 
 
 def _draw_until_distinct(shares: Array, count: int, seed: int) -> tuple[Array, Array]:
@@ -41,15 +41,11 @@ def _draw_until_distinct(shares: Array, count: int, seed: int) -> tuple[Array, A
     """
     random = np.random.default_rng(seed)
     possible = np.flatnonzero(shares > _ROUNDING)
-    new_rows = random.exponential(size=len(shares))[possible] / shares[possible]
-    first = np.argsort(new_rows)[:count]
-    remaining = new_rows[first].max(initial=0) - new_rows[first]
+    arrivals = random.exponential(size=len(shares))[possible] / shares[possible]
+    first = np.argsort(arrivals)[:count]
+    remaining = arrivals[first].max(initial=0) - arrivals[first]
     return possible[first], 1 + random.poisson(shares[possible[first]] * remaining)
 
 
 def _column_energy(block: Block) -> Arrays:
     return {"energy": np.ones(len(block)) @ elementwise(as_float64(block.values), np.square)}
-
-
-def _row_energy(block: Block) -> Array:
-    return row_energy(block.values)
