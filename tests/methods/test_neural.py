@@ -16,12 +16,13 @@ from nmfspark.blocks.block import Block
 from nmfspark.blocks.passes import Blocks
 from nmfspark.data.folding import Folding
 from nmfspark.errors import InputError
-from nmfspark.methods import DN3MF, IGMDSRNMF, MDSRNMF, N2MFN2, estimator, in_memory
+from nmfspark.methods import DN3MF, IGMDSRNMF, MDSRNMF, N2MFN2
 from nmfspark.methods.neural import starts
 from nmfspark.methods.registry import make_method
 from nmfspark.model.method import Training
 from nmfspark.numerics.network import Network
 from nmfspark.numerics.spectrum import spectrum
+from nmfspark.sklearn import estimator, inputs
 
 NAMES = ["n2mfn2", "dn3mf", "mdsr-nmf", "ig-mdsr-nmf", "ig-mdsr-rnmf", "autoencoder"]
 K, LOW = 4, 200
@@ -133,7 +134,7 @@ def test_a_tolerance_of_zero_runs_every_epoch_and_keeps_the_best():
 @both_samples
 def test_row_order_and_chunking_give_the_same_model(name, sample_size, monkeypatch):
     expected = fitted(name, sample_size)
-    monkeypatch.setattr(in_memory, "_CHUNK_CELLS", 100)
+    monkeypatch.setattr(inputs, "_CHUNK_CELLS", 100)
     model = make(name, sample_size=sample_size).fit(np.random.default_rng(1).permutation(X))
     assert_same_model(model, expected, loss=0.001, cosine=0.999)
 
