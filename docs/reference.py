@@ -110,13 +110,14 @@ def function_stub(function: Callable[..., Any]) -> str:
 
 
 def sklearn_stub() -> str:
-    text = "from dataclasses import KW_ONLY, dataclass\n"
-    text += "from numpy.random import RandomState\n"
+    """Not dataclasses: mypy lets one take any keyword if its base, scikit-learn's, is untyped."""
+    text = "from numpy.random import RandomState\n"
     text += "from nmfspark.sklearn.estimator import Estimator\n"
     for made in map(estimator_class, METHODS):
         first, *rest = map(parameter, inspect.signature(made).parameters.values())
-        text += f"\n@dataclass(eq=False, repr=False)\nclass {made.__name__}(Estimator):\n"
-        text += docstring(made) + "".join(f"    {line}\n" for line in [first, "_: KW_ONLY", *rest])
+        parameters = indent(",\n".join(["self", first, "*", *rest]), " " * 8)
+        text += f"\nclass {made.__name__}(Estimator):\n{docstring(made)}"
+        text += f"    def __init__(\n{parameters},\n    ) -> None: ...\n"
     return text
 
 

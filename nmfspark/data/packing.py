@@ -34,7 +34,7 @@ class PackedBlock:
         return int(self.values.shape[0])
 
     def unpacked(self) -> Raw:
-        if self.centre is None:
+        if self.centre is None or self.unit is None:
             return self.values
         values = self.values.astype(np.float64)
         if self.centre.any() or np.any(self.unit != 1):

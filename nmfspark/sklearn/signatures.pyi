@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any, Literal
 
-from dataclasses import KW_ONLY, dataclass
 from numpy.random import RandomState
 from nmfspark.sklearn.estimator import Estimator
 
-@dataclass(eq=False, repr=False)
 class N2MFN2(Estimator):
     r"""NMF as a shallow network, so that one product encodes a row.
 
@@ -40,18 +38,20 @@ class N2MFN2(Estimator):
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    recipe: str = 'default'
-    max_epochs: int | None = None
-    tol: float | None = None
-    penalty: float = 0.1
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        recipe: str = 'default',
+        max_epochs: int | None = None,
+        tol: float | None = None,
+        penalty: float = 0.1,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class DN3MF(Estimator):
     r"""NMF with a deep encoder and a deep, non-negative decoder.
 
@@ -86,20 +86,22 @@ class DN3MF(Estimator):
     widths
         Units in each hidden layer before the codes; sized to the table if unset.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    recipe: str = 'default'
-    max_epochs: int | None = None
-    tol: float | None = None
-    penalty: float = 0.1
-    depth: int | None = None
-    widths: Sequence[int] | int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        recipe: str = 'default',
+        max_epochs: int | None = None,
+        tol: float | None = None,
+        penalty: float = 0.1,
+        depth: int | None = None,
+        widths: Sequence[int] | int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class MDSRNMF(Estimator):
     r"""NMF with a deep encoder.
 
@@ -134,20 +136,22 @@ class MDSRNMF(Estimator):
     widths
         Units in each hidden layer before the codes; sized to the table if unset.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    recipe: str = 'default'
-    max_epochs: int | None = None
-    tol: float | None = None
-    penalty: float = 0.1
-    depth: int | None = None
-    widths: Sequence[int] | int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        recipe: str = 'default',
+        max_epochs: int | None = None,
+        tol: float | None = None,
+        penalty: float = 0.1,
+        depth: int | None = None,
+        widths: Sequence[int] | int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class IGMDSRNMF(Estimator):
     r"""NMF with a deep, input-guided encoder.
 
@@ -182,20 +186,22 @@ class IGMDSRNMF(Estimator):
     widths
         Units in each hidden layer before the codes; sized to the table if unset.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    recipe: str = 'default'
-    max_epochs: int | None = None
-    tol: float | None = None
-    penalty: float = 0.0
-    depth: int | None = None
-    widths: Sequence[int] | int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        recipe: str = 'default',
+        max_epochs: int | None = None,
+        tol: float | None = None,
+        penalty: float = 0.0,
+        depth: int | None = None,
+        widths: Sequence[int] | int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class IGMDSRRNMF(Estimator):
     r"""Non-negative codes from a deep, input-guided encoder, with signed components.
 
@@ -230,20 +236,22 @@ class IGMDSRRNMF(Estimator):
     widths
         Units in each hidden layer before the codes; sized to the table if unset.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    recipe: str = 'default'
-    max_epochs: int | None = None
-    tol: float | None = None
-    penalty: float = 0.0
-    depth: int | None = None
-    widths: Sequence[int] | int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        recipe: str = 'default',
+        max_epochs: int | None = None,
+        tol: float | None = None,
+        penalty: float = 0.0,
+        depth: int | None = None,
+        widths: Sequence[int] | int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class Autoencoder(Estimator):
     r"""Non-negative codes from one layer, with signed components.
 
@@ -274,18 +282,20 @@ class Autoencoder(Estimator):
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    recipe: str = 'default'
-    max_epochs: int | None = None
-    tol: float | None = None
-    penalty: float = 0.0
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        recipe: str = 'default',
+        max_epochs: int | None = None,
+        tol: float | None = None,
+        penalty: float = 0.0,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class PCA(Estimator):
     r"""The uncorrelated directions of most variance.
 
@@ -306,14 +316,16 @@ class PCA(Estimator):
     sample_size
         Rows that the driver fits on before any pass; sized to the table if unset.
     """
-    n_components: float | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
+    def __init__(
+        self,
+        n_components: float | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class SVD(Estimator):
     r"""The best approximation of rank k. It differs from PCA only under `scale="none"`.
 
@@ -333,14 +345,16 @@ class SVD(Estimator):
     sample_size
         Rows that the driver fits on before any pass; sized to the table if unset.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class FactorAnalysis(Estimator):
     r"""Factors that explain the correlations, leaving each column its own noise.
 
@@ -364,16 +378,18 @@ class FactorAnalysis(Estimator):
     tol
         Stop when a row's log-likelihood gains less than this. Default: 1e-06.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    max_iterations: int = 1000
-    tol: float = 1e-06
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        max_iterations: int = 1000,
+        tol: float = 1e-06,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class LDA(Estimator):
     r"""The directions that best separate the label's classes. Unlabelled rows are only embedded.
 
@@ -393,14 +409,16 @@ class LDA(Estimator):
     sample_size
         Rows that the driver fits on before any pass; sized to the table if unset.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class CCA(Estimator):
     r"""The combinations of the other columns, of variance 1, most correlated with `against`.
 
@@ -422,15 +440,17 @@ class CCA(Estimator):
     against
         Features in the second group, with wildcards; the last half if unset.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    against: Sequence[str] | str | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        against: Sequence[str] | str | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class RandomProjection(Estimator):
     r"""Distances kept approximately, by a matrix that does not depend on the rows.
 
@@ -453,15 +473,17 @@ class RandomProjection(Estimator):
         gaussian: normal entries. sparse: mostly 0, else ±c. One of: gaussian, sparse. Default:
         gaussian.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    distribution: str = 'gaussian'
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        distribution: str = 'gaussian',
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class CUR(Estimator):
     r"""The k columns, and some rows, that best stand for the table.
 
@@ -483,15 +505,17 @@ class CUR(Estimator):
     rows
         Rows to choose; if unset, 4 for each factor.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    rows: int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        rows: int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class CMD(Estimator):
     r"""k columns and some rows, drawn by size. It suits counts under `scale="none"`.
 
@@ -513,15 +537,17 @@ class CMD(Estimator):
     rows
         Rows to choose; if unset, 4 for each factor.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    rows: int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        rows: int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class FastMap(Estimator):
     r"""Axes through pairs of far-apart rows. Rows 2i - 1 and 2i are the ends of factor i.
 
@@ -541,14 +567,16 @@ class FastMap(Estimator):
     sample_size
         Rows that the driver fits on before any pass; sized to the table if unset.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class LPP(Estimator):
     r"""The linear map that keeps neighbours closest.
 
@@ -572,16 +600,18 @@ class LPP(Estimator):
     ridge
         Penalty on the map, as a share of an average axis's cost; it breaks ties. Default: 0.01.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    neighbours: int = 10
-    ridge: float = 0.01
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        neighbours: int = 10,
+        ridge: float = 0.01,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class PDLPP(Estimator):
     r"""LPP in which neighbours are rows with a like mix of topics. It uses labels if given.
 
@@ -609,18 +639,20 @@ class PDLPP(Estimator):
     class_weight
         How many times an edge within a class outweighs any other. Default: 10.0.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    neighbours: int = 10
-    ridge: float = 0.01
-    topics: int | None = None
-    class_weight: float = 10.0
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        neighbours: int = 10,
+        ridge: float = 0.01,
+        topics: int | None = None,
+        class_weight: float = 10.0,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class MDS(Estimator):
     r"""Keeps the distances between rows, or only their order.
 
@@ -647,17 +679,19 @@ class MDS(Estimator):
     tol
         Non-metric scaling stops when stress falls by less. Default: 1e-06.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    variant: str = 'classical'
-    max_epochs: int = 300
-    tol: float = 1e-06
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        variant: str = 'classical',
+        max_epochs: int = 300,
+        tol: float = 1e-06,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class Isomap(Estimator):
     r"""Keeps distances measured along the surface that the rows lie on.
 
@@ -679,15 +713,17 @@ class Isomap(Estimator):
     neighbours
         Edges from each landmark. Default: 10.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    neighbours: int = 10
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        neighbours: int = 10,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class LLE(Estimator):
     r"""Keeps the weights by which each row is a mix of its neighbours.
 
@@ -712,16 +748,18 @@ class LLE(Estimator):
         Penalty on the weights, as a share of the squared distances to neighbours. Default:
         0.001.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    neighbours: int | None = None
-    ridge: float = 0.001
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        neighbours: int | None = None,
+        ridge: float = 0.001,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class HessianLLE(Estimator):
     r"""Flattens a smooth surface, even one with holes, by coordinates that do not bend.
 
@@ -743,15 +781,17 @@ class HessianLLE(Estimator):
     neighbours
         Neighbours of each landmark; if unset, 10 more than k needs.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    neighbours: int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        neighbours: int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class LaplacianEigenmaps(Estimator):
     r"""Keeps neighbours close, which brings out clusters.
 
@@ -773,15 +813,17 @@ class LaplacianEigenmaps(Estimator):
     neighbours
         Neighbours of each landmark; if unset, 10 more than k needs.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    neighbours: int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        neighbours: int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class LTSA(Estimator):
     r"""Flattens a smooth surface by lining up its tangent planes.
 
@@ -803,15 +845,17 @@ class LTSA(Estimator):
     neighbours
         Neighbours of each landmark; if unset, 10 more than k needs.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    neighbours: int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        neighbours: int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class TSNE(Estimator):
     r"""Keeps neighbours together, for plots in up to three dimensions.
 
@@ -835,16 +879,18 @@ class TSNE(Estimator):
     max_epochs
         Most steps; the first 250 exaggerate P. Default: 1500.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    perplexity: float = 30.0
-    max_epochs: int = 1500
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        perplexity: float = 30.0,
+        max_epochs: int = 1500,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class UMAP(Estimator):
     r"""Keeps neighbours together and clusters apart. Fitting needs the extra `umap`.
 
@@ -870,17 +916,19 @@ class UMAP(Estimator):
     max_epochs
         Epochs over the landmarks' graph. Default: 500.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    neighbours: int = 15
-    min_dist: float = 0.1
-    max_epochs: int = 500
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        neighbours: int = 15,
+        min_dist: float = 0.1,
+        max_epochs: int = 500,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class NMF(Estimator):
     r"""Each row as a sum of non-negative parts, with its code solved to convergence.
 
@@ -913,20 +961,22 @@ class NMF(Estimator):
     l2
         Penalty on the squares of codes and parts. Default: 0.0.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    max_iterations: int = 300
-    max_epochs: int = 20
-    tol: float = 0.001
-    loss: str = 'frobenius'
-    l1: float = 0.0
-    l2: float = 0.0
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        max_iterations: int = 300,
+        max_epochs: int = 20,
+        tol: float = 0.001,
+        loss: str = 'frobenius',
+        l1: float = 0.0,
+        l2: float = 0.0,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class SemiNMF(Estimator):
     r"""Non-negative codes for signed parts, so the table needs no folding.
 
@@ -954,18 +1004,20 @@ class SemiNMF(Estimator):
     l2
         Penalty on the squared codes; it keeps the parts apart. Default: 0.001.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    max_iterations: int = 300
-    max_epochs: int = 20
-    tol: float = 0.001
-    l2: float = 0.001
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        max_iterations: int = 300,
+        max_epochs: int = 20,
+        tol: float = 0.001,
+        l2: float = 0.001,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class DeepSemiNMF(Estimator):
     r"""Semi-NMF whose parts are combinations of the parts of wider layers.
 
@@ -995,19 +1047,21 @@ class DeepSemiNMF(Estimator):
     widths
         Widths of the layers before the last, widest first; one of 2k if unset.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    max_iterations: int = 300
-    max_epochs: int = 20
-    tol: float = 0.001
-    l2: float = 0.001
-    widths: Sequence[int] | int | None = None
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        max_iterations: int = 300,
+        max_epochs: int = 20,
+        tol: float = 0.001,
+        l2: float = 0.001,
+        widths: Sequence[int] | int | None = None,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class DictionaryLearning(Estimator):
     r"""Signed atoms, of which each row uses only a few.
 
@@ -1035,18 +1089,20 @@ class DictionaryLearning(Estimator):
     l1
         Penalty on the codes' sizes; more gives more zeros. Default: 1.0.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    max_iterations: int = 300
-    max_epochs: int = 20
-    tol: float = 0.001
-    l1: float = 1.0
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        max_iterations: int = 300,
+        max_epochs: int = 20,
+        tol: float = 0.001,
+        l1: float = 1.0,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class ICA(Estimator):
     r"""Sources of variance 1 that are as independent as a rotation can make them.
 
@@ -1072,17 +1128,19 @@ class ICA(Estimator):
     tol
         Stop when a pass gains less than this share of the loss. Default: 0.001.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    max_iterations: int = 300
-    max_epochs: int = 20
-    tol: float = 0.001
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        max_iterations: int = 300,
+        max_epochs: int = 20,
+        tol: float = 0.001,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class SOM(Estimator):
     r"""Each row's nearest node on a grid that is bent to the data.
 
@@ -1112,19 +1170,21 @@ class SOM(Estimator):
     radius
         Width of a node's final neighbourhood, in grid steps. Default: 0.7.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    max_iterations: int = 300
-    max_epochs: int = 20
-    tol: float = 0.001
-    nodes: int = 400
-    radius: float = 0.7
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        max_iterations: int = 300,
+        max_epochs: int = 20,
+        tol: float = 0.001,
+        nodes: int = 400,
+        radius: float = 0.7,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class GTM(Estimator):
     r"""Each row's expected position on a smooth sheet that is bent to the data.
 
@@ -1156,20 +1216,22 @@ class GTM(Estimator):
     l2
         Penalty on the basis weights, per row. Default: 1e-05.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    max_iterations: int = 300
-    max_epochs: int = 20
-    tol: float = 0.001
-    nodes: int = 400
-    bumps: int = 25
-    l2: float = 1e-05
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        max_iterations: int = 300,
+        max_epochs: int = 20,
+        tol: float = 0.001,
+        nodes: int = 400,
+        bumps: int = 25,
+        l2: float = 1e-05,
+    ) -> None: ...
 
-@dataclass(eq=False, repr=False)
 class KernelPCA(Estimator):
     r"""The directions of most variance in a kernel's space. The sample's rows are its landmarks.
 
@@ -1195,12 +1257,15 @@ class KernelPCA(Estimator):
     degree
         Degree of the poly kernel. Default: 3.
     """
-    n_components: int | Literal['auto'] | None = None
-    _: KW_ONLY
-    scale: str = 'standard'
-    random_state: int | RandomState | None = 0
-    categorical: Sequence[str] | str | None = None
-    sample_size: int | None = None
-    kernel: str = 'rbf'
-    gamma: float | None = None
-    degree: int = 3
+    def __init__(
+        self,
+        n_components: int | Literal['auto'] | None = None,
+        *,
+        scale: str = 'standard',
+        random_state: int | RandomState | None = 0,
+        categorical: Sequence[str] | str | None = None,
+        sample_size: int | None = None,
+        kernel: str = 'rbf',
+        gamma: float | None = None,
+        degree: int = 3,
+    ) -> None: ...
