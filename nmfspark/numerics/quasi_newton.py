@@ -34,7 +34,7 @@ class QuasiNewton:
             {name: np.full(shape, name in bounded) for name, shape in self._shapes.items()}
         )
         self._point = self._trial = self._flat(weights)
-        self._gradient = np.zeros_like(self._point)
+        self._gradient = np.zeros(len(self._point), self._point.dtype)
         pairs = np.clip(_HISTORY_CELLS // (2 * len(self._point)), 1, _MAX_PAIRS)
         self._pairs: deque[tuple[Array, Array]] = deque(maxlen=int(pairs))
         self._reach = 1.0  # the share of the whole step to try
@@ -44,6 +44,8 @@ class QuasiNewton:
         gradient = self._flat(cost.gradients)
         cost = replace(cost, gradients={})  # on a wide table, every copy of them counts
         if self.cost is not None and np.isfinite(cost.total):
+            if len(self._pairs) == self._pairs.maxlen:
+                self._pairs.popleft()  # before the new pair takes its memory
             self._pairs.append((self._trial - self._point, gradient - self._gradient))
         if self.cost is None or cost.total < self.cost.total:
             self.best, self.cost = self.trial, cost
@@ -51,6 +53,8 @@ class QuasiNewton:
             self._reach = min(1.0, 2 * self._reach)
         else:
             self._reach *= 0.3
+        # Let go of a rejected trial before the next one is made.
+        self.trial, self._trial, gradient = self.best, self._point, self._gradient
         direction = self._direction()
         self.promise = -float(self._gradient @ direction) / 2
         direction *= self._reach
@@ -70,7 +74,8 @@ class QuasiNewton:
 
         direction, used = -self._gradient * free, []
         for step, change in reversed(self._pairs):
-            change = change * free
+            # On a wide table only one pair is kept, for one step, so it needs no copy.
+            change = np.multiply(change, free, out=change if self._pairs.maxlen == 1 else None)
             if (curvature := float(step @ change)) > 0:
                 share = float(step @ direction) / curvature
                 direction -= share * change
