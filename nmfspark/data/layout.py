@@ -17,7 +17,6 @@ from nmfspark.data.columns import MAX_MASKED_VALUES, FeatureColumn, QualityCount
 from nmfspark.data.moments import Raw
 from nmfspark.errors import InputError, quoted_list
 
-CHECKSUM_MODULUS = 2**62  # two such numbers add up within an int64
 _MAX_CELLS = 3 << 20  # 24 MB of float64
 _SPARSE_BELOW = 0.1  # share of stored cells; above it dense products are quicker
 
@@ -30,15 +29,6 @@ class RawBlock:
     complete: bool
     labels: Array | None = None
     quality_counts: QualityCounts = field(default_factory=Counter)
-
-    def checksum(self) -> int:
-        """A sum over cells, so that it is the same however rows are ordered and divided."""
-        odd = 2 * np.arange(self.values.shape[1], dtype=np.uint64) + 1
-        if isinstance(self.values, np.ndarray):
-            total = _leading_bits(self.values).sum(axis=0) @ odd
-        else:
-            total = _leading_bits(self.values.data) @ odd[self.values.indices]
-        return int(total) % CHECKSUM_MODULUS
 
 
 @dataclass(frozen=True)
@@ -140,11 +130,6 @@ def _all_finite(cells: Array) -> bool:
     flat = cells.ravel(order="K")
     with np.errstate(all="ignore"):
         return bool(np.isfinite(flat @ flat) or np.isfinite(flat).all())
-
-
-def _leading_bits(cells: Array) -> Array:
-    """Each float64's first 62 bits, so that its sign survives the modulus."""
-    return np.asarray(cells.view(np.uint64) >> np.uint64(2))
 
 
 def _side_by_side(parts: list[Raw]) -> Raw:

@@ -32,6 +32,7 @@ from nmfspark.spark.engine.cached_blocks import (
     cache_blocks,
     stored_blocks_of,
 )
+from nmfspark.spark.engine.checksum import checksum
 from nmfspark.spark.engine.packing import PackedPartitions
 from nmfspark.spark.engine.storage import Staging
 from nmfspark.spark.runtime.arrow_types import Batches
@@ -148,7 +149,7 @@ def table_without(
                 labels = keys.classes(stored)[kept] if layout.label else None
                 rows = as_rows(_chosen(stored, kept), labels)
                 packed, stats = pack_with_stats(rows)
-                yield StoredBlock(len(kept), rows.checksum(), packed.to_arrays()), stats.to_arrays()
+                yield StoredBlock(len(kept), checksum(rows), packed.to_arrays()), stats.to_arrays()
 
     spark, summary_bytes = cached.spark, 64 * layout.width
     with (

@@ -51,7 +51,7 @@ def read_run(source: Any, run_id: str | None = None, rows: int = SAMPLE_ROWS) ->
     )
     worst = _explained(tables, run, model, worst)
     loadings = model.loadings if model.has_components else None
-    return RunData(run, loadings, metrics, sample, _keys(run), worst, runs, scorings)
+    return RunData(run, loadings, metrics, sample, run.key_columns, worst, runs, scorings)
 
 
 def read_evaluation(source: Any, run_id: str | None = None) -> EvaluationData:
@@ -100,10 +100,6 @@ def _ids(run: RunRow) -> list[str]:
     return run.id_columns or [ROW_ID.name]
 
 
-def _keys(run: RunRow) -> list[str]:
-    return list(dict.fromkeys(filter(None, [*_ids(run), run.label])))
-
-
 def _as_text(column: str) -> Column:
     return F.substring(F.col(quote(column)).cast("string"), 1, _LONGEST_TEXT)
 
@@ -127,7 +123,7 @@ def _largest_errors(embeddings: DataFrame, run: RunRow) -> pa.Table:
     """The `error`, the ids and label as `texts`, and then the ids themselves."""
     ids = [F.col(quote(name)) for name in _ids(run)]
     ranked = embeddings.where("error IS NOT NULL").orderBy(F.desc("error"), *ids).limit(WORST_ROWS)
-    texts = F.array(*map(_as_text, _keys(run))).alias("texts")
+    texts = F.array(*map(_as_text, run.key_columns)).alias("texts")
     return to_table(ranked.select("error", texts, *(c.alias(f"id_{i}") for i, c in enumerate(ids))))
 
 

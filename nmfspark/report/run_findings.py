@@ -164,8 +164,9 @@ def _drift(data: RunData) -> Finding | None:
         "times the training error."
     )
     if last.status == "refused":
-        detail += " That was past --max-drift, so nothing was published."
-    elif (last.drift or 0) <= _DRIFTED:
+        reason = last.reason or "That was past --max-drift, so nothing was published."
+        return Finding("The last scoring was refused.", f"{detail} {reason}", True)
+    if (last.drift or 0) <= _DRIFTED:
         return Finding("The rows scored last still fit the model.", detail)
     advice = " Check the source for a fault. If the change is real, train again."
     return Finding("The rows scored last have drifted from the model.", detail + advice, True)

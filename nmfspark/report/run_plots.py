@@ -164,7 +164,7 @@ def plot_drift(run: Any) -> Plot:
     axes.axhline(1, color=GREY, ls="--", lw=1)
     times, drifts = [each.scored_at for each in scorings], [each.drift for each in scorings]
     refused = [each.status == "refused" for each in scorings]
-    _over_time(plot, axes, times, drifts, refused, "refused by --max-drift")
+    _over_time(plot, axes, times, drifts, refused, "refused")
     return plot
 
 

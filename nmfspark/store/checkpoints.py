@@ -1,4 +1,4 @@
-"""Resuming. The driver is deterministic, so replaying each pass's result resumes any method."""
+"""Checkpoints. The driver is deterministic, so replaying saved passes resumes any method."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import timedelta
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,10 @@ from pyspark import cloudpickle
 from nmfspark.blocks.codec import arrays_from_bytes, arrays_to_bytes
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import Merge, Partitions
-from nmfspark.store.delta import is_in
-from nmfspark.store.schemas import CheckpointRow, now
-from nmfspark.store.tables import Tables
+from nmfspark.errors import InputError
+from nmfspark.store.delta import is_in, is_within
+from nmfspark.store.schemas import CheckpointRow
+from nmfspark.store.tables import Tables, run_concurrently
 
 log = logging.getLogger(__name__)
 
@@ -60,21 +62,48 @@ class Attempt:
             return True
 
 
-def begin(tables: Tables, run_id: str, attempt: Attempt) -> None:
+def begin(tables: Tables, run_id: str, attempt: Attempt) -> CheckpointRow:
     header = CheckpointRow(run_id, _HEADER_STEP, json.dumps(asdict(attempt)))
     tables["checkpoints"].append(tables.frame(CheckpointRow, [header]), "run_id")
+    return header
 
 
 def attempts(tables: Tables) -> dict[str, Attempt]:
-    """The latest attempt at each run id that has a header."""
+    """The attempt that owns each run id."""
+    return {run_id: Attempt(**json.loads(row.key)) for run_id, row in _owners(tables).items()}
+
+
+def require_owner(tables: Tables, header: CheckpointRow) -> None:
+    """Refuse to go on if another job has finished this run, or has taken it over."""
+    owners, finished = run_concurrently(
+        lambda: _owners(tables), lambda: tables["runs"].values("run_id")
+    )
+    if header.run_id in finished or owners.get(header.run_id) != header:
+        raise InputError(
+            f"Another job has started or finished run {header.run_id} meanwhile, so this one "
+            "stopped. Give jobs that overlap a --run-id each."
+        )
+
+
+def _owners(tables: Tables) -> dict[str, CheckpointRow]:
+    """The first header fixes a run's settings and data, and the last to share them owns the run.
+
+    A retry takes over, because it cannot tell whether a job on another host has died.
+    """
+
+    def work(header: CheckpointRow) -> tuple[str, str]:
+        return itemgetter("settings", "data_id")(json.loads(header.key))
+
+    owners: dict[str, CheckpointRow] = {}
     headers = tables.records("checkpoints", CheckpointRow, f"step = {_HEADER_STEP}")
-    headers.sort(key=lambda row: row.written_at)
-    return {row.run_id: Attempt(**json.loads(row.key)) for row in headers}
+    for header in sorted(headers, key=lambda row: row.written_at):
+        if work(owners.get(header.run_id, header)) == work(header):
+            owners[header.run_id] = header
+    return owners
 
 
 def has_results(tables: Tables, run_id: str) -> bool:
-    table = tables["checkpoints"]
-    return table.schema() is not None and not table.read().where(_results_of(run_id)).isEmpty()
+    return bool(tables["checkpoints"].values("run_id", _results_of(run_id)))
 
 
 def _results_of(run_id: str) -> str:
@@ -86,9 +115,8 @@ def maybe_running(tables: Tables, silence: timedelta) -> dict[str, Attempt]:
     live = {run: attempt for run, attempt in attempts(tables).items() if not attempt.is_dead()}
     if not live:
         return {}
-    recent = f"unix_seconds(written_at) > {(now() - silence).timestamp():.0f}"
-    heard = tables["checkpoints"].read().where(recent).select("run_id").distinct().collect()
-    return {row.run_id: live[row.run_id] for row in heard if row.run_id in live}
+    recent = tables["checkpoints"].values("run_id", is_within("written_at", silence))
+    return {run_id: live[run_id] for run_id in recent & live.keys()}
 
 
 @dataclass

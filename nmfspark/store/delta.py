@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from pyspark.errors import AnalysisException
@@ -46,6 +47,10 @@ def is_in(column: str, values: Iterable[str]) -> str:
     return f"{quote(column)} IN ({listed})" if listed else "false"
 
 
+def is_within(column: str, age: timedelta) -> str:
+    return f"unix_seconds({quote(column)}) > {time.time() - age.total_seconds():.0f}"
+
+
 @dataclass(frozen=True)
 class DeltaTable:
     spark: SparkSession
@@ -57,22 +62,26 @@ class DeltaTable:
             return reader.format("delta").load(self.location.text)
         return reader.table(self.location.sql)
 
-    def schema(self) -> StructType | None:
-        """None if there is no such table."""
+    def read_if_present(self) -> DataFrame | None:
         try:
-            return self.read().schema or None
+            rows = self.read()
+            return rows if rows.schema else None
         except AnalysisException as error:
             if _ABSENT.search(str(error)):
                 return None
             raise
 
-    def values(self, column: str) -> set[str]:
-        if self.schema() is None:
+    def schema(self) -> StructType | None:
+        """None if there is no such table."""
+        return None if (rows := self.read_if_present()) is None else rows.schema
+
+    def values(self, column: str, where: str = "true") -> set[str]:
+        if (rows := self.read_if_present()) is None:
             return set()
-        return {row[0] for row in self.read().select(column).distinct().collect()}
+        return {row[0] for row in rows.where(where).select(column).distinct().collect()}
 
     def append(self, frame: DataFrame, partition: str | None = None) -> None:
-        self._write(frame, "append", partition, {})
+        self._write(frame, "append", partition, {"mergeSchema": True})
 
     def put(self, frame: DataFrame, partition: str, value: str, **options: Any) -> None:
         """Make `frame` the rows where `partition` is `value`. Doing it twice leaves one copy."""
@@ -81,9 +90,14 @@ class DeltaTable:
         self._write(keyed, "overwrite", partition, options)
 
     def replace(self, frame: DataFrame) -> None:
-        """Swap every row in one commit."""
+        """Swap every row in one commit. Columns keep their comments."""
+        before = self.schema() or StructType()
+        # Replacing the schema also replaces a catalog's entry, so it is done only when needed.
+        same = before.simpleString() == frame.schema.simpleString()
+        comments = {f.name: f.metadata["comment"] for f in before if "comment" in f.metadata}
+        options = {} if same else {"overwriteSchema": True}
         with temporary_conf(self.spark, BULK_WRITES):
-            self._write(frame, "overwrite", None, {"overwriteSchema": True})
+            self._write(frame, "overwrite", None, options, comments)
 
     def delete(self, where: str) -> None:
         self.execute(f"DELETE FROM {self.location.sql} WHERE {where}")
@@ -97,9 +111,18 @@ class DeltaTable:
         _retrying(lambda: self.spark.sql(statement))
 
     def _write(
-        self, frame: DataFrame, mode: str, partition: str | None, options: dict[str, Any]
+        self,
+        frame: DataFrame,
+        mode: str,
+        partition: str | None,
+        options: dict[str, Any],
+        comments: dict[str, str] | None = None,
     ) -> None:
         frame = _with_plain_strings(frame)
+        if comments:
+            notes = {name: {"comment": text} for name, text in comments.items()}
+            columns = (F.col(quote(n)).alias(n, metadata=notes.get(n, {})) for n in frame.columns)
+            frame = frame.select(*columns)
 
         def save(rows: DataFrame, mode: str, options: dict[str, Any]) -> None:
             # A session set to dynamic overwrite would keep rows that are meant to go.
@@ -108,7 +131,8 @@ class DeltaTable:
             writer = writer.partitionBy(*filter(None, [partition]))
             if self.location.is_path:
                 writer.save(self.location.text)
-            elif where := options.pop("replaceWhere", None):
+            elif mode == "overwrite" and "overwriteSchema" not in options:
+                where = options.pop("replaceWhere", "true")
                 # saveAsTable would also replace the catalog's entry, which fails the second time.
                 rows.writeTo(self.location.sql).options(**options).overwrite(F.expr(where))
             else:

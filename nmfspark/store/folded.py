@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from itertools import count
 
 import numpy as np
@@ -24,7 +23,7 @@ from nmfspark.spark.engine.scoring import key_columns_of
 from nmfspark.spark.engine.storage import BLOCKS_PER_FILE, ROW_SCHEMA, Staging
 from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.store.delta import is_in
-from nmfspark.store.schemas import RunRow, now
+from nmfspark.store.schemas import RunRow
 from nmfspark.store.tables import Tables
 
 _COLUMNS = ["first_row", "rows", "checksum", "block", "carried"]
@@ -67,15 +66,6 @@ def read_folded(tables: Tables, run: RunRow, model: Model, keys: list[T.StructFi
 
     schema = T.StructType([*keys, T.StructField("folded", T.ArrayType(T.FloatType()))])
     return folded_blocks(tables, run).mapInArrow(lambda batches: unpack(iter(batches)), schema)
-
-
-def recently_staged(tables: Tables, within: timedelta) -> set[str]:
-    """The jobs that may still need their blocks. They stage before any header, if they have one."""
-    if tables["staging"].schema() is None:
-        return set()
-    recent = f"unix_seconds(staged_at) > {(now() - within).timestamp():.0f}"
-    keys = tables["staging"].read().where(recent).select("run_id").distinct().collect()
-    return {key.run_id.partition("/")[0] for key in keys}
 
 
 def folded_blocks(tables: Tables, run: RunRow) -> DataFrame:

@@ -4,39 +4,105 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from nmfspark.errors import InputError
-from nmfspark.locations import Location, quote
+from nmfspark.locations import Location, literal, quote
 from nmfspark.model.fitted import factor_names
 from nmfspark.spark.runtime.frames import to_table
 from nmfspark.store.delta import DeltaTable, files_under
-from nmfspark.store.schemas import TABLES, ScoringRow
+from nmfspark.store.schemas import TABLES, RunRow, ScoringRow, Status, now
 from nmfspark.store.tables import Tables
 
+ID_DOES_NOT_FIT = "nmfspark: the id does not fit its type"
+_WIDER = ("tinyint", "smallint", "int", "bigint")
 
-def require_replaceable(output: DeltaTable, ids: Sequence[str], store: Location) -> None:
-    """Refuse a place that holds anything but an earlier output with the same ids."""
-    location = output.location
-    if location in (store, *map(store.child, TABLES)) or store.text.startswith(f"{location.text}/"):
-        raise InputError(f"--output {location} is, or holds, part of the store. Choose another.")
-    # A job killed in its first write leaves a log folder and files, but no table.
-    if location.is_path and files_under(output.spark, location.child("_delta_log")) is None:
-        foreign = bool(files_under(output.spark, location))
-    elif schema := output.schema():
-        keys = [name for name in schema.names if not re.fullmatch(r"factor_\d+", name)]
-        expected = [name.casefold() for name in (*ids, "error", "run_id")]
-        foreign = "factor_1" not in schema.names or [key.casefold() for key in keys] != expected
-    else:
-        foreign = False
-    if foreign:
-        raise InputError(
-            f"{location} holds something other than an nmfspark output with these ids. Nothing was "
-            "written: give --output a new place, or remove what is there yourself."
-        )
+
+@dataclass(frozen=True)
+class Output:
+    """An output as a job found it."""
+
+    table: DeltaTable
+    ids: Sequence[T.StructField] = ()  # empty if there is no table yet
+    rows: int = 0
+    run_id: str | None = None
+
+    @staticmethod
+    def open(tables: Tables, location: Location) -> Output:
+        """Refuse a place that holds anything but an earlier output."""
+        table, store = DeltaTable(tables.spark, location), tables.location
+        holds_store = store.text.startswith(f"{location.text}/")
+        if holds_store or location in (store, *map(store.child, TABLES)):
+            raise InputError(
+                f"--output {location} is, or holds, part of the store. Choose another."
+            )
+        # A job killed in its first write leaves a log folder and files, but no table.
+        if location.is_path and files_under(table.spark, location.child("_delta_log")) is None:
+            if files_under(table.spark, location):
+                raise _foreign(location)
+            return Output(table)
+        if (frame := table.read_if_present()) is None:
+            return Output(table)
+        names = frame.columns
+        if "factor_1" not in names[1:]:
+            raise _foreign(location)
+        first = names.index("factor_1")
+        if [n for n in names[first:] if not re.fullmatch(r"factor_\d+", n)] != ["error", "run_id"]:
+            raise _foreign(location)
+        rows, run_id = frame.agg(F.count("*"), F.max("run_id")).collect()[0]
+        return Output(table, frame.schema.fields[:first], rows, run_id)
+
+    def require_ids(self, ids: Sequence[str]) -> None:
+        if self.ids and [id.name.casefold() for id in self.ids] != [id.casefold() for id in ids]:
+            raise _foreign(self.table.location)
+
+    def id_types(
+        self, tables: Tables, ids: Sequence[T.StructField], force: bool
+    ) -> dict[str, T.DataType]:
+        """The types that `ids` keep: this output's, or in a new one the run's, unless narrower."""
+        fields = self.ids or tables["embeddings"].schema() or ()
+        before, kept = {field.name.casefold(): field.dataType for field in fields}, {}
+        for id in ids:
+            new = id.dataType
+            old = before.get(id.name.casefold(), new)
+            always_fits = old in (new, T.StringType()) or _widens(new, old)
+            if always_fits or (self.ids and not _widens(old, new) and not force):
+                kept[id.name] = old
+        return kept
+
+    def __str__(self) -> str:
+        return str(self.table.location)
+
+
+def _foreign(location: Location) -> InputError:
+    return InputError(
+        f"{location} holds something other than an nmfspark output with these ids. Nothing was "
+        "written: give --output a new place, or remove what is there yourself."
+    )
+
+
+def _widens(before: T.DataType, after: T.DataType) -> bool:
+    """Whether `after` is a longer kind of the same whole number or decimal."""
+    if isinstance(before, T.DecimalType) and isinstance(after, T.DecimalType):
+        return after.scale == before.scale and after.precision > before.precision
+    names = before.simpleString(), after.simpleString()
+    return set(names) <= set(_WIDER) and _WIDER.index(names[0]) < _WIDER.index(names[1])
+
+
+def with_id_types(rows: DataFrame, types: dict[str, T.DataType]) -> DataFrame:
+    """Cast ids. The write fails on one that would not cast back to itself, such as 007 to 7."""
+    for name, kind in types.items():
+        id, own = quote(name), rows.schema[name].dataType.simpleString()
+        if own != kind.simpleString():
+            cast = f"try_cast({id} AS {kind.simpleString()})"
+            failure = f"raise_error({literal(ID_DOES_NOT_FIT)})"
+            checked = f"IF(try_cast({cast} AS {own}) <=> {id}, {cast}, {failure})"
+            rows = rows.withColumn(name, F.expr(checked))
+    return rows
 
 
 def output_rows(scored: DataFrame, ids: Sequence[str], k: int, run_id: str) -> DataFrame:
@@ -45,15 +111,21 @@ def output_rows(scored: DataFrame, ids: Sequence[str], k: int, run_id: str) -> D
         f"embedding[{index}] AS {name}" if "embedding" in scored.columns else name
         for index, name in enumerate(factor_names(k))
     ]
-    return scored.selectExpr(*map(quote, ids), *factors, "error").withColumn(
-        "run_id", F.lit(run_id)
-    )
+    return scored.selectExpr(*map(quote, ids), *factors, "error", f"{literal(run_id)} AS run_id")
 
 
-def record_scoring(tables: Tables, scoring: ScoringRow, output: DeltaTable) -> ScoringRow:
+def next_run_id(runs: Sequence[RunRow], run_id: str | None, last: ScoringRow | None) -> str | None:
+    """An output's next run: the newest in the lineage of `run_id`, or of its `last` scoring."""
+    lineages = {run.run_id: run.lineage for run in runs}
+    lineage = lineages.get(run_id or "") or (last and lineages.get(last.run_id, last.lineage))
+    return next((run.run_id for run in reversed(runs) if run.lineage == lineage), None)
+
+
+def record_scoring(tables: Tables, scoring: ScoringRow, output: Output) -> ScoringRow:
     """Record a scoring, with the output's commit, by which the next one sees other writers."""
-    if scoring.status == "published":
-        commit = to_table(output.history(1).select("version", "timestamp")).to_pylist()[0]
+    scoring = replace(scoring, scored_at=now())
+    if scoring.status == Status.PUBLISHED:
+        commit = to_table(output.table.history(1).select("version", "timestamp")).to_pylist()[0]
         scoring = replace(
             scoring, output_version=commit["version"], output_committed_at=commit["timestamp"]
         )

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructField
@@ -19,10 +20,10 @@ from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.scoring import Scores
 from nmfspark.spark.runtime.frames import to_frame
 from nmfspark.spark.runtime.settings import temporary_conf
-from nmfspark.store.checkpoints import has_results, maybe_running
+from nmfspark.store.checkpoints import has_results, maybe_running, require_owner
 from nmfspark.store.delta import BULK_WRITES, is_in
 from nmfspark.store.folded import drop_folded, write_folded
-from nmfspark.store.schemas import MetricRow, RunRow, now
+from nmfspark.store.schemas import CheckpointRow, MetricRow, RunRow, now
 from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.stored_model import to_records
 
@@ -34,8 +35,7 @@ def require_unreserved_names(keys: Iterable[str]) -> None:
     if clashes := [name for name in names if _OWN_COLUMNS.fullmatch(name) or names[name] > 1]:
         raise InputError(
             f"The store has a column of its own named {quoted_list(clashes)}, so that cannot "
-            "be the id "
-            "or the label. Rename it, in a view if need be."
+            "be the id or the label. Rename it, in a view if need be."
         )
 
 
@@ -70,11 +70,16 @@ def write_run(
     packed: CachedBlocks,
     scores: Scores,
     has_checkpoints: bool,
+    header: CheckpointRow | None,
 ) -> RunRow:
-    """Every write replaces this run's rows, so a retry leaves one copy of everything."""
+    """Every write replaces this run's rows, so a retry leaves one copy of everything.
+
+    With the job's `header`, this stops if another job has taken the run over.
+    """
     run_id, model = run.run_id, scores.model
-    inputs = tables["folded"].values("input_id")
-    is_kept = run.input_id in inputs and bool(run.id_columns)  # a retry may number rows anew
+    guard = partial(require_owner, tables, header) if header else lambda: None
+    inputs, _ = run_concurrently(lambda: tables["folded"].values("input_id"), guard)
+    is_kept = run.input_id in inputs and bool(run.id_columns)  # a retry may renumber rows
     factors = to_frame(tables.spark, to_records(model))
     with temporary_conf(tables.spark, BULK_WRITES):
         run_concurrently(
@@ -85,6 +90,7 @@ def write_run(
         )
     packed.verify()
     scores.cached.verify()
+    guard()
     run = replace(run, finished_at=now())
     tables["runs"].put(tables.frame(RunRow, [run]).drop("run_id"), "run_id", run_id)
     _clean_up(tables, run, inputs, has_checkpoints)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime, timezone
+from enum import Enum
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -29,6 +30,8 @@ TABLES = {
 }
 _ARROW_TYPES = {
     "str": pa.string(),
+    "Mode": pa.string(),
+    "Status": pa.string(),
     "int": pa.int64(),
     "float": pa.float64(),
     "bytes": pa.binary(),
@@ -50,9 +53,7 @@ class RunRow:
     source: str
     source_version: int | None
     source_table_id: str | None
-    source_fingerprint: (
-        str | None
-    )  # a digest of the snapshot: a Delta version, or files and their times
+    source_fingerprint: str | None  # stands for a Delta version, or for files and their times
     rows: int
     features: int
     epochs: int
@@ -63,14 +64,20 @@ class RunRow:
     ids: str  # a JSON list of columns, empty when rows were given a row_id
     label: str | None
     settings: str  # JSON
-    lineage: str  # a digest of the settings that a parent must share
-    data_id: str  # a digest of that and of the rows
+    lineage: str  # the same for a run, its parent and its refits, whose factors are matched
+    data_id: str  # a digest of the source's fingerprint and of the rows
     input_id: str  # its rows in `folded`
     format_version: int = FORMAT_VERSION
+    profile: str | None = None  # JSON: what the gate compares scored rows with
 
     @property
     def id_columns(self) -> list[str]:
         return list(json.loads(self.ids))
+
+    @property
+    def key_columns(self) -> list[str]:
+        """The columns that name its rows in `embeddings`, and then the label."""
+        return list(dict.fromkeys(filter(None, [*(self.id_columns or ["row_id"]), self.label])))
 
 
 @dataclass(frozen=True)
@@ -104,24 +111,39 @@ class PromotionRow:
     promoted_at: datetime = field(default_factory=now)
 
 
+class Mode(str, Enum):
+    TRAINING = "training"
+    FULL = "full"
+    INCREMENTAL = "incremental"
+    __str__ = str.__str__
+
+
+class Status(str, Enum):
+    PUBLISHED = "published"
+    REFUSED = "refused"
+    __str__ = str.__str__
+
+
 @dataclass(frozen=True)
 class ScoringRow:
     scoring_id: str
     run_id: str
-    mode: str  # training, full or incremental
+    mode: Mode
     source: str
     source_version: int | None
     source_table_id: str | None
     selection: str  # JSON: the id columns, filter and shape
     output: str
-    rows_scored: int
-    rms_error: float | None
-    training_rms_error: float | None
-    drift: float | None  # rms_error / training_rms_error
-    status: str = "published"  # or refused
+    rows_scored: int = 0
+    rms_error: float | None = None
+    training_rms_error: float | None = None
+    drift: float | None = None
+    status: Status = Status.PUBLISHED
     output_version: int | None = None
     output_committed_at: datetime | None = None
     scored_at: datetime = field(default_factory=now)
+    lineage: str | None = None  # the run's, which may be pruned before the output moves on
+    reason: str | None = None  # why it was refused
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from nmfspark.limits import ABANDONED_AFTER_HOURS
 from nmfspark.locations import Location, quote
-from nmfspark.spark.engine.scoring import ROW_ID, key_fields
+from nmfspark.spark.engine.scoring import key_fields
 from nmfspark.spark.model import ReducerModel
 from nmfspark.spark.runtime.session import require_delta
 from nmfspark.store.delta import is_in
@@ -40,7 +40,7 @@ class Store:
 
     def embeddings(self, run_id: str | None = None) -> DataFrame:
         run = self.tables.run(run_id)
-        columns = [*map(quote, _keys(run)), "embedding", "error", "run_id"]
+        columns = [*map(quote, run.key_columns), "embedding", "error", "run_id"]
         return self._rows_of("embeddings", run).select(*columns)
 
     def factors(self, run_id: str | None = None) -> DataFrame:
@@ -52,11 +52,11 @@ class Store:
     def folded(self, run_id: str | None = None) -> DataFrame:
         """The run's input, scaled and folded, as an array per row. A missing cell is NaN."""
         run = self.tables.run(run_id)
-        keys = key_fields(self.embeddings(run.run_id), _keys(run))
+        keys = key_fields(self.embeddings(run.run_id), run.key_columns)
         return read_folded(self.tables, run, self.tables.model(run.run_id), keys)
 
     def serving_run_id(self) -> str:
-        """The run that scoring uses: the one last promoted, or else the latest."""
+        """The run that scores a new output: the one last promoted, or else the latest."""
         return self.tables.run(self.tables.promoted()).run_id
 
     def promote(self, run_id: str | None = None) -> str:
@@ -66,7 +66,7 @@ class Store:
         return promotion.run_id
 
     def prune(self, keep: int, abandoned_after_hours: float = ABANDONED_AFTER_HOURS) -> Pruned:
-        """Remove all but the newest `keep` runs and the promoted one, and free their files."""
+        """Remove all but the newest `keep` runs and those in use, and free their files."""
         return prune(self.tables, keep, abandoned_after_hours)
 
     def _rows_of(self, table: str, run: RunRow) -> DataFrame:
@@ -74,7 +74,3 @@ class Store:
 
     def __repr__(self) -> str:
         return f"Store({str(self.tables.location)!r})"
-
-
-def _keys(run: RunRow) -> list[str]:
-    return list(dict.fromkeys([*(run.id_columns or [ROW_ID.name]), *filter(None, [run.label])]))

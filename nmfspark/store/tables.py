@@ -1,4 +1,4 @@
-"""The tables of one store, and the guard that keeps it off anything else."""
+"""The tables of one store, and the check that its location holds nothing else."""
 
 from __future__ import annotations
 
@@ -21,10 +21,14 @@ from nmfspark.store.schemas import (
     PromotionRow,
     Record,
     RunRow,
+    ScoringRow,
+    Status,
     as_table,
     from_table,
 )
 from nmfspark.stored_model import SCHEMA, from_records, require_known_format
+
+_FIRST_WRITTEN = ("checkpoints", "staging", "runs")
 
 
 @dataclass(frozen=True)
@@ -36,25 +40,24 @@ class Tables:
         return DeltaTable(self.spark, self.location.child(name))
 
     def records(self, name: str, kind: type[Record], where: str = "true") -> list[Record]:
-        if self[name].schema() is None:
-            return []
-        return from_table(kind, to_table(self[name].read().where(where).coalesce(1)))
+        rows = self[name].read_if_present()
+        return [] if rows is None else from_table(kind, to_table(rows.where(where).coalesce(1)))
 
     def frame(self, kind: type[Record], rows: Iterable[Record]) -> DataFrame:
         return to_frame(self.spark, as_table(kind, rows))
 
     def runs(self) -> list[RunRow]:
         """The finished runs, oldest first."""
-        if self["runs"].schema() is None:
+        if (rows := self["runs"].read_if_present()) is None:
             return []
-        table = to_table(self["runs"].read().coalesce(1))
+        table = to_table(rows.coalesce(1))
         newest = max(table["format_version"].to_pylist(), default=0)
         require_known_format(newest, f"The store {self.location}")
         return sorted(from_table(RunRow, table), key=lambda run: run.finished_at)
 
-    def run(self, run_id: str | None = None) -> RunRow:
-        """A finished run: by default the latest."""
-        runs = {run.run_id: run for run in self.runs()}
+    def run(self, run_id: str | None = None, among: Iterable[RunRow] = ()) -> RunRow:
+        """A finished run: by default the latest. `among` saves reading the runs again."""
+        runs = {run.run_id: run for run in among or self.runs()}
         if not runs:
             raise InputError(f"The store {self.location} has no finished run. Train into it first.")
         if run_id is not None and run_id not in runs:
@@ -68,6 +71,11 @@ class Tables:
     def promoted(self) -> str | None:
         promotions = self.records("promotions", PromotionRow)
         return max(promotions, key=lambda row: row.promoted_at).run_id if promotions else None
+
+    def publications(self) -> dict[str, ScoringRow]:
+        """The last scoring that was published to each output."""
+        rows = self.records("scorings", ScoringRow, is_in("status", [Status.PUBLISHED]))
+        return {row.output: row for row in sorted(rows, key=lambda row: row.scored_at)}
 
     def model(self, run_id: str) -> Model:
         rows = self["factors"].read().where(is_in("run_id", [run_id]))
@@ -85,8 +93,8 @@ class Tables:
                 raise self._foreign(f"a table {name!r} that is not a store's")
 
     def _was_started(self) -> bool:
-        """Every job's first write is to one of these, and it begins by making the log's folder."""
-        logs = (self.location.child(f"{name}/_delta_log") for name in FIRST_WRITTEN)
+        """Whether a job has begun its first write, which makes a table's log folder first."""
+        logs = (self.location.child(f"{name}/_delta_log") for name in _FIRST_WRITTEN)
         return any(files_under(self.spark, log) is not None for log in logs)
 
     def _foreign(self, what: str) -> InputError:
@@ -94,9 +102,6 @@ class Tables:
             f"{self.location} holds {what}. Nothing was written: give --store an empty place, or "
             "an existing store."
         )
-
-
-FIRST_WRITTEN = ("checkpoints", "staging", "runs")
 
 
 def run_concurrently(*actions: Callable[[], Any]) -> list[Any]:

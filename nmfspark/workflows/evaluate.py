@@ -36,7 +36,13 @@ from nmfspark.store.tables import Tables
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
 from nmfspark.workflows.evaluation_summary import Evaluation
 from nmfspark.workflows.features import choose_columns, is_feature_name, layout_for
-from nmfspark.workflows.identity import digest, new_id, require_same_data, require_same_settings
+from nmfspark.workflows.identity import (
+    digest,
+    new_id,
+    require_same_data,
+    require_same_settings,
+    settings_text,
+)
 from nmfspark.workflows.inputs import Data, job_session, open_source, select_rows, settings_for
 
 log = logging.getLogger(__name__)
@@ -93,8 +99,8 @@ class _Job:
                 require_unique(packed, self.key_columns[: len(self.ids)])
             ks, curve = self._with_auto(asked, table)
             comparison = self._comparison(table, packed, ks)
-            # The header marks the store as ours, and keeps prune off what this job writes.
-            begin(tables, self.run_id, Attempt(settings.text(), data_id, self.run_id, None))
+            # The header marks the location as a store, and stops prune removing this job's rows.
+            begin(tables, self.run_id, Attempt(settings_text(settings), data_id, self.run_id, None))
             metrics = comparison.metrics()
             packed.verify()
         _require_a_result(metrics)
@@ -121,7 +127,7 @@ class _Job:
                 )
 
     def _finished(self) -> EvaluationRow | None:
-        """This id's evaluation. Its metrics are replaced, so it must not be anything else's id."""
+        """The evaluation with this id. A run or scoring with it would lose its metrics."""
         tables, run_id = self.tables, self.run_id
         if run_id in tables["runs"].values("run_id") | tables["scorings"].values("scoring_id"):
             raise InputError(
@@ -129,7 +135,7 @@ class _Job:
             )
         finished = next((row for row in tables.evaluations() if row.run_id == run_id), None)
         if earlier := finished or attempts(tables).get(run_id):
-            require_same_settings(run_id, earlier.settings, self.settings.text())
+            require_same_settings(run_id, earlier.settings, settings_text(self.settings))
         return finished
 
     def _with_auto(self, ks: list[Any], table: ScannedTable) -> tuple[list[int], list[MetricRow]]:
@@ -183,7 +189,7 @@ class _Job:
             protocol=self.settings.protocol,
             sample_rows=sample_rows,
             test=THESIS_TEST if self.settings.as_thesis else PAIRED_TEST,
-            settings=self.settings.text(),
+            settings=settings_text(self.settings),
             data_id=data_id,
         )
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from nmfspark.errors import InputError
 from nmfspark.evaluation.names import CLASSIFIERS, CLUSTERERS
 from nmfspark.limits import MAX_FACTORS, MAX_SCORED_ROWS
-from nmfspark.locations import Location
 from nmfspark.methods.registry import DEFAULT_METHOD, METHODS
 from nmfspark.model.auto_k import AUTO
 from nmfspark.model.method import Method
@@ -91,12 +89,3 @@ class EvaluateSettings(FeatureSettings):
         if not self.group or self.long:
             return self
         return replace(self, exclude=(*(self.exclude or ()), self.group))
-
-    def text(self) -> str:
-        """The settings that shape the scores, as JSON, with no credentials."""
-        chosen = {
-            name: value for name, value in asdict(self).items() if name not in ("store", "run_id")
-        }
-        chosen["options"] = {method.name: vars(method) for method in self.chosen_methods()}
-        chosen["input"] = self.input and str(Location.parse(self.input, bare_is_table=True))
-        return json.dumps(chosen, sort_keys=True)

@@ -1,4 +1,4 @@
-"""What makes two jobs the same run, and one run another's parent."""
+"""What makes two jobs the same run."""
 
 from __future__ import annotations
 
@@ -9,10 +9,13 @@ from dataclasses import asdict
 
 from nmfspark.errors import InputError
 from nmfspark.locations import Location
+from nmfspark.methods.registry import make_method
+from nmfspark.options import options_of
 from nmfspark.store.schemas import now
+from nmfspark.workflows.evaluate_settings import EvaluateSettings
 from nmfspark.workflows.settings import TrainSettings
 
-_NO_EFFECT = ("store", "run_id", "checkpoint_seconds", "mlflow")
+_NO_EFFECT = ("store", "run_id", "checkpoint_seconds", "mlflow", "force")
 
 
 def new_id(prefix: str = "") -> str:
@@ -23,18 +26,30 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def settings_text(settings: TrainSettings) -> str:
-    """The settings that shape a run, as JSON, with no credentials."""
+def settings_text(settings: TrainSettings | EvaluateSettings) -> str:
+    """The settings that shape a run or an evaluation, as JSON, with no credentials."""
     chosen = {name: value for name, value in asdict(settings).items() if name not in _NO_EFFECT}
-    chosen["options"] = vars(settings.fit_settings().method)
-    for name in ("input", "output"):
+    if isinstance(settings, TrainSettings):
+        chosen["options"] = vars(settings.fit_settings().method)
+    else:
+        chosen["options"] = {method.name: vars(method) for method in settings.chosen_methods()}
+    for name in chosen.keys() & {"input", "output"}:
         chosen[name] = chosen[name] and str(Location.parse(chosen[name], bare_is_table=True))
     return json.dumps(chosen, sort_keys=True)
 
 
-def require_same_settings(run_id: str, before: str, now: str) -> None:
+def changed_settings(before: str, now: str) -> list[str]:
+    """What differs. A setting or option that an earlier release lacked had its default there."""
     old, new = json.loads(before), json.loads(now)
-    if changed := [name for name in new if old.get(name) != new[name]]:
+    defaults = {name: declared.default for name, declared in options_of(TrainSettings).items()}
+    if "method" in new and old.get("method") == new["method"]:
+        options = json.loads(json.dumps(vars(make_method(new["method"], {})))) | old["options"]
+        old["options"] = {name: options[name] for name in new["options"]}
+    return [name for name in new if old.get(name, defaults.get(name)) != new[name]]
+
+
+def require_same_settings(run_id: str, before: str, now: str) -> None:
+    if changed := changed_settings(before, now):
         raise InputError(
             f"Run {run_id} was started with other settings ({', '.join(changed)}). Repeat those, "
             "or give a new --run-id."

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from nmfspark.store.output import next_run_id
 from nmfspark.store.store import Store
 from nmfspark.workflows.inputs import job_session
 from nmfspark.workflows.settings import PromoteSettings, PruneSettings, StoreSettings
@@ -18,8 +19,11 @@ def runs(**settings: Any) -> None:
     chosen = StoreSettings.of(settings)
     with job_session(chosen) as spark:
         tables = Store(chosen.store, spark).tables
-        promoted = tables.promoted()
-        serving = tables.run(promoted).run_id
+        finished, promoted = tables.runs(), tables.promoted()
+        serving = tables.run(promoted, finished).run_id
+        scores = {serving: ["promoted" if promoted else "latest"]}
+        for output, last in ({} if promoted else tables.publications()).items():
+            scores.setdefault(next_run_id(finished, None, last) or serving, []).append(output)
         lines = [
             {
                 "run": run.run_id,
@@ -29,9 +33,9 @@ def runs(**settings: Any) -> None:
                 "rows": f"{run.rows:,}",
                 "error": "" if run.relative_error is None else f"{run.relative_error:.4f}",
                 "parent": run.parent_run_id or "",
-                "scores": ("promoted" if promoted else "latest") if run.run_id == serving else "",
+                "scores": ", ".join(scores.get(run.run_id, [])),
             }
-            for run in reversed(tables.runs())
+            for run in reversed(finished)
         ]
         log.info("%s", pd.DataFrame(lines).to_string(index=False))
 

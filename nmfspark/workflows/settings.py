@@ -16,12 +16,14 @@ from nmfspark.errors import InputError, unknown_name
 from nmfspark.limits import ABANDONED_AFTER_HOURS
 from nmfspark.locations import Location
 from nmfspark.methods.registry import DEFAULT_METHOD, METHODS, make_method, method_class
+from nmfspark.model.drift import MAX_DRIFT
 from nmfspark.model.fitting import FitSettings
 from nmfspark.model.method import Method
 from nmfspark.options import Function, like, option, options_of, takes_keywords
 from nmfspark.spark.sources.csv.options import CsvOptions
 
 Settings = TypeVar("Settings", bound="StoreSettings")
+_FORCE = "Write --output in spite of the checks, unless a score is not finite."
 _RUN_ID = re.compile(r"[\w.:+=@-]{1,128}", re.ASCII)
 _UNSTABLE_FILTER = re.compile(
     r"\b(current_(date|time|timestamp|user)|curdate|localtimestamp|select)\b"
@@ -173,6 +175,7 @@ class TrainSettings(FeatureSettings):
     )
     fresh: bool = option(False, "Start anew, not from the last run with the same settings.")
     checkpoint_seconds: float = option(10.0, "Time between checkpoints; 0 for every pass.", low=0)
+    force: bool = option(False, _FORCE)
     mlflow: str | None = option(None, "An MLflow experiment to log the run to.", kind=str)
 
     def __post_init__(self) -> None:
@@ -192,15 +195,17 @@ class TransformSettings(InputSettings):
 
     output: str = option(None, "The table to write, with one row per id.", kind=str)
     model: str | None = option(
-        None, "The run to use. By default the one last promoted, else the latest.", kind=str
+        None,
+        "The run to use. By default the one last promoted, else the output's latest refit.",
+        kind=str,
     )
     incremental: bool = option(False, "Score only the rows of a Delta source that have changed.")
-    max_drift: float | None = option(
-        None,
+    max_drift: float = option(
+        MAX_DRIFT,
         "Publish nothing if the rows' error is more than this many times the training error.",
-        kind=float,
         low=0,
     )
+    force: bool = option(False, _FORCE)
 
 
 @dataclass(frozen=True, kw_only=True)

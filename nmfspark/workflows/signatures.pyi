@@ -129,6 +129,7 @@ def train(
     run_id: str | None = None,
     fresh: bool = False,
     checkpoint_seconds: float = 10.0,
+    force: bool = False,
     mlflow: str | None = None,
 ) -> Run:
     r"""Reduce `data`, a DataFrame, table name or path, into a store, as `nmfspark train` does.
@@ -186,6 +187,8 @@ def train(
         Start anew, not from the last run with the same settings.
     checkpoint_seconds
         Time between checkpoints; 0 for every pass. Default: 10.0.
+    force
+        Write --output in spite of the checks, unless a score is not finite.
     mlflow
         An MLflow experiment to log the run to.
     """
@@ -206,7 +209,8 @@ def transform(
     output: str | PathLike[str],
     model: str | None = None,
     incremental: bool = False,
-    max_drift: float | None = None,
+    max_drift: float = 3.0,
+    force: bool = False,
 ) -> ScoringRow:
     r"""Score `data`, a DataFrame, table name or path, as `nmfspark transform` does.
 
@@ -237,11 +241,14 @@ def transform(
     output
         The table to write, with one row per id.
     model
-        The run to use. By default the one last promoted, else the latest.
+        The run to use. By default the one last promoted, else the output's latest refit.
     incremental
         Score only the rows of a Delta source that have changed.
     max_drift
         Publish nothing if the rows' error is more than this many times the training error.
+        Default: 3.0.
+    force
+        Write --output in spite of the checks, unless a score is not finite.
     """
 
 def write_report(

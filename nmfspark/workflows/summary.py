@@ -27,6 +27,7 @@ class Run:
     settings: TrainSettings
     notes: Sequence[str] = ()
     metrics: Sequence[Metric] = ()
+    promoted: str | None = None  # another run, to which the output was left
 
     @property
     def run_id(self) -> str:
@@ -69,14 +70,19 @@ class Run:
 
     def _places(self) -> dict[str, object]:
         store, *tables = self.settings.locations()
+        left = f" was left to the promoted run, {self.promoted}. Promote this one to use it."
         return {
             "Store": f"{store} (runs, folded, factors, embeddings, metrics)",
-            "Output": self.settings.output and str(tables[-1]),
+            "Output": self.settings.output and f"{tables[-1]}{left if self.promoted else ''}",
         }
 
     def _match(self) -> str:
         cosines = [metric.value for metric in self.metrics if metric.name == "parent_similarity"]
-        return f"; each factor has cosine ≥ {min(cosines):.3f} with its namesake" if cosines else ""
+        return (
+            f"; each factor matches the parent's with cosine ≥ {min(cosines):.3f}"
+            if cosines
+            else ""
+        )
 
 
 def notes_on(training: Training, scores: Scores) -> list[str]:
@@ -84,8 +90,7 @@ def notes_on(training: Training, scores: Scores) -> list[str]:
     if skewed := scores.assessment.skewed_features(scores.cached.rows):
         notes.append(
             f"A handful of rows give most of the variance of {quoted_list(skewed)}. For "
-            "amounts and "
-            "counts, try --scale robust."
+            "amounts and counts, try --scale robust."
         )
     if chosen := scores.chosen_rows():
         notes.append(f"Rows chosen: {quoted_list(chosen, _MAX_CHOSEN_ROWS)}.")

@@ -8,25 +8,34 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from nmfspark.data.inference import resolve
-from nmfspark.errors import InputError
+from nmfspark.errors import InputError, quoted_list
 from nmfspark.locations import Location
+from nmfspark.model.drift import Profile, drift
 from nmfspark.model.fitted import Model
 from nmfspark.model.method import Metric
 from nmfspark.spark.engine.ids import require_unique
-from nmfspark.spark.engine.scoring import Scores, score_frame
+from nmfspark.spark.engine.scoring import Scores, key_fields, score_frame
 from nmfspark.spark.sources.source import Source
 from nmfspark.store import changes
-from nmfspark.store.changes import NeedsFullScoring
+from nmfspark.store.changes import NeedsFullScoring, OutputChanged
 from nmfspark.store.delta import DeltaTable
 from nmfspark.store.folded import staging_in_store
-from nmfspark.store.output import output_rows, record_scoring
+from nmfspark.store.output import (
+    ID_DOES_NOT_FIT,
+    Output,
+    next_run_id,
+    output_rows,
+    record_scoring,
+    with_id_types,
+)
 from nmfspark.store.runs import metric_rows, require_unreserved_names
-from nmfspark.store.schemas import RunRow, ScoringRow
+from nmfspark.store.schemas import Mode, RunRow, ScoringRow, Status
 from nmfspark.store.tables import Tables, run_concurrently
+from nmfspark.workflows.gate import objections
 from nmfspark.workflows.identity import new_id
 from nmfspark.workflows.inputs import (
     Data,
@@ -36,44 +45,56 @@ from nmfspark.workflows.inputs import (
     select_rows,
     settings_for,
 )
-from nmfspark.workflows.publishing import output_table, scorings_of, selection
+from nmfspark.workflows.publishing import Refused, open_output, refusal, selection, training_profile
 from nmfspark.workflows.settings import TransformSettings
 
 log = logging.getLogger(__name__)
 
-_ROUNDING = 1e-4
 _QUALITY_MESSAGES = {
     "unseen_categories": "value(s) that training never saw were left out of their rows.",
     "unseen_signs": "negative value(s), in features never negative in training, were read as 0.",
 }
 
 
-class DriftError(InputError):
-    """The rows fit the model worse than `--max-drift` allows."""
-
-
+@TransformSettings.as_keywords
 def transform(data: Data = None, **settings: Any) -> ScoringRow:
     """Score `data`, a DataFrame, table name or path, as `nmfspark transform` does.
 
-    The keyword arguments are that command's flags. It returns the row added to `scorings`.
+    It returns the row added to `scorings`.
     """
     chosen, frame = settings_for(TransformSettings, data, settings)
     with job_session(chosen, frame) as spark:
-        tables = Tables(spark, chosen.store_location)
-        run = tables.run(chosen.model or tables.promoted())
-        model = tables.model(run.run_id)
-        if chosen.max_drift is not None:
-            model.method.require_inverse()
-        chosen = _with_shape_of(run, chosen)
-        numbers = {s.column.casefold() for s in model.layout.inputs if s.kind != "category"}
-        source = open_source(spark, chosen, frame, lambda name: name.casefold() in numbers)
-        ids = list(dict.fromkeys(resolve(chosen.ids, source.frame.columns, "id column")))
-        require_unreserved_names(ids)
-        output = output_table(tables, chosen, ids)
-        assert output is not None
-        scoring = _Job(tables, chosen, run, model, source, ids, output, new_id("score-")).run()
-        log.info("%s", _summary(scoring))
+        try:
+            scoring = _plan(spark, chosen, frame).run()
+        except OutputChanged as reason:  # perhaps by a refit, so the run is chosen again
+            log.info("Scoring in full, because %s.", reason)
+            scoring = _plan(spark, replace(chosen, incremental=False), frame).run()
+        kind = "changed rows" if scoring.mode == Mode.INCREMENTAL else "rows"
+        count = f"{scoring.rows_scored:,} {kind}"
+        log.info("Scored %s with run %s into %s.", count, scoring.run_id, scoring.output)
+        if scoring.rms_error is not None and scoring.training_rms_error is not None:
+            figures = scoring.rms_error, scoring.training_rms_error, scoring.drift
+            log.info("Error %.4g, against %.4g in training: drift %.3g.", *figures)
         return scoring
+
+
+def _plan(spark: SparkSession, settings: TransformSettings, frame: DataFrame | None) -> _Job:
+    tables = Tables(spark, settings.store_location)
+    runs, promoted, publications, output = run_concurrently(
+        tables.runs, tables.promoted, tables.publications, lambda: open_output(tables, settings)
+    )
+    last = publications.get(str(output))
+    run = tables.run(settings.model or promoted or next_run_id(runs, output.run_id, last), runs)
+    if run != runs[-1] and not (settings.model or promoted):
+        log.info("Run %s is newer, but of another lineage. Promote it to use it.", runs[-1].run_id)
+    model = tables.model(run.run_id)
+    settings = _with_shape_of(run, settings)
+    numbers = {s.column.casefold() for s in model.layout.inputs if s.kind != "category"}
+    source = open_source(spark, settings, frame, lambda name: name.casefold() in numbers)
+    ids = list(dict.fromkeys(resolve(settings.ids, source.frame.columns, "id column")))
+    require_unreserved_names(ids)
+    output.require_ids(ids)
+    return _Job(tables, settings, run, model, source, ids, output, last)
 
 
 def _with_shape_of(run: RunRow, settings: TransformSettings) -> TransformSettings:
@@ -86,7 +107,7 @@ def _with_shape_of(run: RunRow, settings: TransformSettings) -> TransformSetting
     return replace(settings, id=ids, long=long and (*ids, *long[-2:]))
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Job:
     tables: Tables
     settings: TransformSettings
@@ -94,143 +115,160 @@ class _Job:
     model: Model
     source: Source
     ids: list[str]
-    output: DeltaTable
-    scoring_id: str
+    output: Output
+    last: ScoringRow | None  # the last one that was published to the output
+
+    def __post_init__(self) -> None:
+        self.profile = training_profile(self.training, lambda: self.model)
+        fields = key_fields(self.source.frame, self.ids)
+        self.id_types = self.output.id_types(self.tables, fields, self.settings.force)
+        self.figures: dict[str, float] = {}
+        self.scoring = ScoringRow(
+            scoring_id=new_id("score-"),
+            run_id=self.training.run_id,
+            mode=Mode.INCREMENTAL,
+            source=self.source.name,
+            source_version=self.source.version,
+            source_table_id=self.source.table_id,
+            selection=selection(self.settings, self.ids),
+            output=str(self.output),
+            training_rms_error=self.training.rms_error,
+            lineage=self.training.lineage,
+        )
 
     def run(self) -> ScoringRow:
-        if self.settings.incremental:
-            try:
-                return self._score_changes()
-            except NeedsFullScoring as reason:
-                log.info("Scoring in full, because %s.", reason)
-        with self._scores(select_rows(self.source.frame, self.settings), self.ids) as scores:
-            if not scores.cached.rows:
-                raise InputError("The table has 0 rows, so the output was left as it was.")
-            require_unique(scores.cached, scores.keys)
-            self._require_little_drift("full", scores)
-            scores.cached.verify()
-            self.output.replace(self._rows(scores, self.ids))
-            return self._record("full", scores)
+        rows = select_rows(self.source.frame, self.settings)
+        try:
+            if not (self.settings.incremental and self._try_changes()):
+                self._score_all(rows)
+        except InputError as error:
+            self._record(refusal(self.scoring, error))
+            raise
+        return self._record(self.scoring)
 
-    def _score_changes(self) -> ScoringRow:
-        since, until = self._last_version(), self.source.version
-        assert until is not None and self.settings.input is not None
+    def _score_all(self, rows: DataFrame) -> None:
+        self.scoring = replace(self.scoring, mode=Mode.FULL)
+        with self._scores(rows, self.ids) as scores:
+            self._require_publishable(scores, scores.cached.rows)
+            if scores.cached.rows:
+                require_unique(scores.cached, scores.keys)
+            scores.cached.verify()
+            types = self.id_types
+            try:
+                self.output.table.replace(with_id_types(self._rows(scores, self.ids), types))
+            except Exception as error:  # a JVM error's Python class depends on the platform
+                if ID_DOES_NOT_FIT not in str(error):
+                    raise
+                kinds = ", ".join(kind.simpleString() for kind in types.values())
+                raise Refused(
+                    f"Nothing was published. The id {quoted_list(types)} has values that its type "
+                    f"in the output, {kinds}, cannot hold. Cast it, or give --force to retype it."
+                ) from None
+
+    def _try_changes(self) -> bool:
+        try:
+            self._score_changes()
+        except NeedsFullScoring as reason:
+            log.info("Scoring in full, because %s.", reason)
+            return False
+        return True
+
+    def _score_changes(self) -> None:
+        last, since, until = self._versions()
+        table, types = self.output.table, self.id_types
         if since == until:
-            return self._record("incremental", None)
-        table = DeltaTable(
-            self.tables.spark, Location.parse(self.settings.input, bare_is_table=True)
-        )
-        key_columns = [*self.ids, changes.VERSION]
+            changes.require_unchanged(table, last)
+            return
+        assert self.settings.input is not None
+        source = DeltaTable(table.spark, Location.parse(self.settings.input, bare_is_table=True))
+        keys = [*self.ids, changes.VERSION]
         with ExitStack() as stack:
             try:
-                feed = filtered(changes.between(table, since, until), self.settings.where)
-                scores = stack.enter_context(self._scores(changes.new_rows(feed), key_columns))
-                departed = changes.removed_rows(feed, self.ids)
-                self._require_little_drift("incremental", scores)
-                changes.merge(self.output, self._rows(scores, key_columns), departed, self.ids)
-            except DriftError:
+                feed = filtered(changes.between(source, since, until), self.settings.where)
+                scores = stack.enter_context(self._scores(changes.new_rows(feed), keys))
+                departed = with_id_types(changes.removed_rows(feed, self.ids), types)
+                removed, _ = run_concurrently(
+                    departed.count, lambda: changes.require_unchanged(table, last)
+                )
+                rows_after = self.output.rows + scores.cached.rows - removed
+                try:
+                    self._require_publishable(scores, rows_after)
+                except Refused:  # the rows at fault may since have been mended
+                    with self._scores(changes.current_rows(feed, self.ids), keys) as current:
+                        self._require_publishable(current, rows_after)
+                if scores.cached.rows or removed:
+                    arrived = with_id_types(self._rows(scores, keys), types)
+                    changes.merge(table, arrived, departed, self.ids, self.training.run_id)
+            except Refused:
                 raise
             except InputError:  # such as an infinity that a later change has mended
                 raise NeedsFullScoring("a changed row could not be scored") from None
             except Exception as error:  # a JVM error's Python class depends on the platform
                 changes.raise_if_explained(error)
                 raise
-            return self._record("incremental", scores)
 
-    def _last_version(self) -> int:
-        """The source version that the output reflects, if changes since then are enough."""
-        if self.source.version is None:
+    def _versions(self) -> tuple[ScoringRow, int, int]:
+        """The last scoring, and the source's versions then and now, if the changes are enough."""
+        last, until = self.last, self.source.version
+        if until is None:
             raise NeedsFullScoring("the source is not a Delta table")
         if self.settings.long:
             raise NeedsFullScoring("in long form a changed line is only part of a row")
         if self.settings.has_unstable_filter:
             raise NeedsFullScoring("--where depends on the time, on chance or on another table")
-        if not (earlier := scorings_of(self.tables, self.output)):
+        if last is None or not self.output.ids:
             raise NeedsFullScoring("this output has no earlier scoring")
-        last = earlier[-1]
         if last.run_id != self.training.run_id or last.scored_at < self.training.finished_at:
             raise NeedsFullScoring(f"the model has changed: the output came from run {last.run_id}")
         since = last.source_version
-        if (
-            last.source_table_id != self.source.table_id
-            or since is None
-            or since > self.source.version
-        ):
+        if last.source_table_id != self.source.table_id or since is None or since > until:
             raise NeedsFullScoring("the output came from another source")
-        if last.selection != selection(self.settings, self.ids):
+        if last.selection != self.scoring.selection:
             raise NeedsFullScoring("--id or --where has changed")
-        changes.require_unchanged(self.output, last)
-        return since
+        if len(self.id_types) < len(self.ids):
+            raise NeedsFullScoring("the id has another type")
+        return last, since, until
 
     def _scores(self, frame: DataFrame, key_columns: list[str]) -> AbstractContextManager[Scores]:
-        return score_frame(
-            self.model, frame, key_columns, staging_in_store(self.tables, self.scoring_id)
-        )
+        staging = staging_in_store(self.tables, new_id("score-"))
+        return score_frame(self.model, frame, key_columns, staging)
 
     def _rows(self, scores: Scores, keys: list[str]) -> DataFrame:
         return output_rows(scores.frame(as_columns=True), keys, self.model.k, self.training.run_id)
 
-    def _require_little_drift(self, mode: str, scores: Scores) -> None:
-        limit, drift = self.settings.max_drift, self._drift(_figures(scores))
-        if limit is not None and drift is not None and drift > limit:
-            self._record(mode, scores, status="refused")
-            raise DriftError(
-                f"The rows' error is {drift:.3g} times the training error, past --max-drift "
-                f"{limit:g}. Nothing was published. Check the source, or train again."
-            )
-
-    def _drift(self, figures: dict[str, float]) -> float | None:
-        if "rms_error" not in figures or self.training.rms_error is None:
-            return None
-        # An exact fit leaves only rounding, and a ratio of roundings is noise.
-        floor = _ROUNDING * self.model.unit
-        return max(figures["rms_error"], floor) / max(self.training.rms_error, floor)
-
-    def _record(self, mode: str, scores: Scores | None, status: str = "published") -> ScoringRow:
-        figures = _figures(scores)
-        drift = self._drift(figures)
-        scoring = ScoringRow(
-            scoring_id=self.scoring_id,
-            run_id=self.training.run_id,
-            mode=mode,
-            source=self.source.name,
-            source_version=self.source.version,
-            source_table_id=self.source.table_id,
-            selection=selection(self.settings, self.ids),
-            output=str(self.output.location),
-            rows_scored=int(figures["rows"]),
-            rms_error=figures.get("rms_error"),
-            training_rms_error=self.training.rms_error,
-            drift=drift,
-            status=status,
+    def _require_publishable(self, scores: Scores, rows_after: int) -> None:
+        """Put the scores to the gate, and keep their figures for the record."""
+        rows, sums, counts = scores.cached.rows, scores.cached.summary, scores.quality_counts
+        self.figures = {}
+        if rows:
+            self.figures = scores.assessment.figures() | {
+                "unseen_categories": sum(n for (what, _), n in counts.items() if what == "unseen"),
+                "drift": drift(self.model, sums, self.profile, self.training.rms_error),
+            }
+        error, measured = self.figures.get("rms_error"), self.figures.get("drift")
+        self.scoring = replace(self.scoring, rows_scored=rows, rms_error=error, drift=measured)
+        scored = Profile.from_sums(self.model, rows, sums, counts)
+        found = objections(
+            scored,
+            self.profile,
+            rows_before=self.output.rows,
+            rows_after=rows_after,
+            drift=measured,
+            max_drift=self.settings.max_drift,
+            force=self.settings.force,
         )
+        Refused.raise_for(found, can_force=not scored.not_finite)
+
+    def _record(self, scoring: ScoringRow) -> ScoringRow:
         for name, meaning in _QUALITY_MESSAGES.items():
-            if figures.get(name):
-                log.info("%s %s", f"{figures[name]:,.0f}", meaning)
-        figures |= {} if drift is None else {"drift": drift}
+            if self.figures.get(name) and scoring.status == Status.PUBLISHED:
+                log.info("%s %s", f"{self.figures[name]:,.0f}", meaning)
+        figures = self.figures | {"rows": scoring.rows_scored}
         metrics = [Metric(name, value, "scoring") for name, value in figures.items()]
         rows = metric_rows(self.tables, self.model, metrics)
-        keyed = rows.select(F.lit(self.scoring_id).alias("run_id"), "*")
+        keyed = rows.select(F.lit(scoring.scoring_id).alias("run_id"), "*")
         recorded: ScoringRow = run_concurrently(
             lambda: record_scoring(self.tables, scoring, self.output),
             lambda: self.tables["metrics"].append(keyed, "run_id"),
         )[0]
         return recorded
-
-
-def _figures(scores: Scores | None) -> dict[str, float]:
-    if scores is None or not scores.cached.rows:
-        return {"rows": 0}
-    unseen = sum(count for (what, _), count in scores.quality_counts.items() if what == "unseen")
-    return scores.assessment.figures() | {"rows": scores.cached.rows, "unseen_categories": unseen}
-
-
-def _summary(scoring: ScoringRow) -> str:
-    kind = "changed rows" if scoring.mode == "incremental" else "rows"
-    text = f"Scored {scoring.rows_scored:,} {kind} with run {scoring.run_id} into {scoring.output}."
-    if scoring.drift is None:
-        return text
-    return (
-        f"{text}\nError {scoring.rms_error:.4g}, against {scoring.training_rms_error:.4g} in "
-        f"training: drift {scoring.drift:.3g}."
-    )

@@ -11,7 +11,7 @@ from nmfspark.blocks.codec import arrays_from_bytes, arrays_to_bytes
 from nmfspark.blocks.matrix import SparseRows, dense, row_energy
 from nmfspark.data.columns import FeatureColumn
 from nmfspark.data.folding import Folding
-from nmfspark.data.layout import CHECKSUM_MODULUS, FeatureLayout, RawBlock
+from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.data.packing import PackedBlock
 from nmfspark.data.table import ScannedTable, cross_product_stats, pack_with_stats
 
@@ -105,14 +105,6 @@ def test_packed_blocks_survive_as_bytes(seed, as_sparse):
     back = PackedBlock.from_arrays(arrays_from_bytes(arrays_to_bytes(packed.to_arrays())))
     np.testing.assert_array_equal(dense(back.unpacked()), dense(packed.unpacked()))
     assert back.complete == packed.complete
-
-
-def test_a_checksum_ignores_order_chunking_and_form_but_not_values():
-    values = np.nan_to_num(ragged(0)) + 0.0  # no negative zeros, which sparse rows drop
-    total = RawBlock(values, True).checksum()
-    halves = RawBlock(values[:9][::-1], True), RawBlock(sparse.csr_array(values[9:]), True)
-    assert sum(half.checksum() for half in halves) % CHECKSUM_MODULUS == total
-    assert RawBlock(values[:, ::-1], True).checksum() != total
 
 
 def sample_of(values, size, parts=1, as_sparse=False):

@@ -50,7 +50,7 @@ def test_a_catalog_store_and_output_outlive_the_process(submit, spark, local_mod
     assert "Scored 3 changed rows" in submit("transform", *places, "--incremental")
     assert_output_is_current(source, store, output)
 
-    assert "namesake" in submit("train", *places, *TRAINING, "--run-id", "refit")
+    assert "matches the parent" in submit("train", *places, *TRAINING, "--run-id", "refit")
     assert_one_copy(store, ["night", "refit"])
     assert_output_is_current(source, store, output)
 

@@ -1,22 +1,18 @@
 """Retries, refits, promotion and pruning. `tests/operations` does the same with real kills."""
 
 import os
+import time
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import nmfspark
 from nmfspark import InputError, Store, load_estimator
-from nmfspark.data.columns import FeatureColumn
-from nmfspark.data.layout import FeatureLayout
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.store import checkpoints
 from nmfspark.store.delta import DeltaTable
 from nmfspark.store.tables import run_concurrently
-from nmfspark.workflows.settings import TrainSettings
-from nmfspark.workflows.train import _Job
 from tests.tables import QUICK, as_frame, cosines, planted, read_delta, with_ids
 
 VALUES = planted()
@@ -92,14 +88,6 @@ def test_a_finished_run_does_not_stand_for_other_rows_of_the_same_snapshot(spark
         nmfspark.train(tmp_path / "t.parquet", **job)
 
 
-def test_the_order_of_columns_does_not_part_a_refit_from_its_parent():
-    job = SimpleNamespace(fit=TrainSettings(store="s").fit_settings())
-    inputs = (FeatureColumn("a"), FeatureColumn("b"))
-    assert _Job._lineage(job, FeatureLayout(inputs)) == _Job._lineage(
-        job, FeatureLayout(inputs[::-1])
-    )
-
-
 def test_two_jobs_refit_promote_and_prune(spark, tmp_path, monkeypatch):
     def train(run_id, values=VALUES, **settings):
         frame = as_frame(spark, with_ids(values))
@@ -110,7 +98,7 @@ def test_two_jobs_refit_promote_and_prune(spark, tmp_path, monkeypatch):
     refit = train("refit", np.vstack([VALUES[8:], planted(8, seed=1)]))
     assert (refit.row.parent_run_id, experiment.row.parent_run_id) == ("first", None)
     assert cosines(first.model.components, refit.model.components).min() > 0.95
-    assert "namesake" in str(refit)
+    assert "matches the parent" in str(refit)
     assert set(read_delta(tmp_path / "s/folded")["input_id"]) == {refit.row.input_id}
 
     store = Store(tmp_path / "s")
@@ -125,9 +113,10 @@ def test_two_jobs_refit_promote_and_prune(spark, tmp_path, monkeypatch):
     for run_id, attempt in {"running": alive, "dead": replace(alive, pid=2**22 + 1)}.items():
         checkpoints.begin(store.tables, run_id, attempt)
         store.tables["embeddings"].put(store.embeddings().drop("run_id"), "run_id", run_id)
-    # A job that loses the race to create a table leaves a file uncommitted, which goes by its age.
+    # A job that loses the race to create a table leaves a file that no commit names. While another
+    # job is running, such a file goes after a week.
     for path in (tmp_path / "s").glob("*/run_id=[fe]*/*.parquet"):
-        os.utime(path, (0, 0))
+        os.utime(path, (time.time() - 8 * 86400,) * 2)
     pruned = store.prune(keep=1)
     assert (pruned.removed, pruned.abandoned, pruned.running) == (
         ["experiment"],

@@ -81,7 +81,7 @@ def test_drift_and_repeated_ids_publish_nothing(spark, night, caplog):
     with pytest.raises(InputError, match="--max-drift"):
         night.score(max_drift=2)
     with pytest.raises(InputError, match="repeats.*399"):
-        night.score()
+        night.score(force=True)
     pd.testing.assert_frame_equal(night.output(), before)
     assert "refused" in set(read_delta(night.store / "scorings")["status"])
 

@@ -22,8 +22,8 @@ from nmfspark.blocks.codec import (
 )
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import Merge, sum_arrays
-from nmfspark.data.layout import CHECKSUM_MODULUS
 from nmfspark.errors import InputError
+from nmfspark.spark.engine.checksum import CHECKSUM_MODULUS
 from nmfspark.spark.engine.merging import (
     SUMMARY_SCHEMA,
     collect_merged,
@@ -102,7 +102,7 @@ class CachedBlocks:
     storage: BlockStorage
     summary: Arrays
     rows: int
-    checksum: int  # of the rows' values, whatever their order
+    checksum: int  # of the rows and their keys, whatever their order
     summary_bytes: int  # the largest so far, as a guess at the next
 
     def map(

@@ -32,6 +32,7 @@ from nmfspark.limits import MAX_FEATURES
 from nmfspark.locations import quote
 from nmfspark.spark.columns import element_names
 from nmfspark.spark.engine.cached_blocks import CachedBlocks, StoredBlock, cache_blocks
+from nmfspark.spark.engine.checksum import checksum
 from nmfspark.spark.engine.storage import Staging
 from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema
 from nmfspark.spark.scan.plan import plan_scan
@@ -114,8 +115,8 @@ def scanned(
                 rows = replace(rows, labels=label.codes(batch.column(label.column)))
             arrays, summary = convert(rows)
             ids = batch.select(list(key_columns)) if key_columns else None
-            checksum = rows.checksum() if arrays else 0  # it guards what later passes read
-            yield StoredBlock(batch.num_rows, checksum, arrays, ids), summary
+            check = checksum(rows, ids) if arrays else 0  # it guards what later passes read
+            yield StoredBlock(batch.num_rows, check, arrays, ids), summary
 
     with ExitStack() as stack:
         with scan.tuned():

@@ -20,6 +20,7 @@ from nmfspark.data.layout import RawBlock
 from nmfspark.data.packing import PackedBlock
 from nmfspark.data.table import quality_counts_from_arrays
 from nmfspark.model.assessment import Assessment
+from nmfspark.model.drift import drift_sums
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.scoring import score_rows
 from nmfspark.spark.engine.cached_blocks import (
@@ -75,6 +76,8 @@ class Scores:
                     [*stored.key_columns.columns, *factors, errors], names
                 ).to_batches()
 
+        if not self.cached.rows:
+            return self.cached.spark.createDataFrame([], schema)
         return self.cached.map(rows, schema)
 
 
@@ -143,7 +146,7 @@ def _score(model: Model, rows: RawBlock) -> tuple[Arrays, Arrays]:
     arrays = {"embedding": scored.embedding.astype(np.float32)}
     if scored.errors is not None:
         arrays["error"] = scored.errors.astype(np.float32)
-    return arrays, scored.sums
+    return arrays, scored.sums | drift_sums(model, rows, arrays)
 
 
 def _chosen_rows(model: Model, block: PackedBlock, key_columns: pa.Table) -> Arrays:

@@ -1,0 +1,38 @@
+"""A checksum of whole rows, which is the same however they are ordered, divided or stored."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+from pandas.util import hash_array
+
+from nmfspark.blocks.matrix import Array, with_data
+from nmfspark.data.layout import RawBlock
+
+CHECKSUM_MODULUS = 2**62  # two such numbers add up within an int64
+
+
+def checksum(rows: RawBlock, key_columns: pa.RecordBatch | None = None) -> int:
+    """The sum of a hash of each row's features, ids and label."""
+    values = rows.values
+    weights = hash_array(np.arange(1, values.shape[1] + 1)) | np.uint64(1)
+    # Read backwards, a round number has its digits in the low bits, which multiplying spreads.
+    if isinstance(values, np.ndarray):
+        hashes = np.einsum("ij,j->i", values.view(">u8"), weights)
+    else:
+        hashes = with_data(values, values.data.view(np.uint64).byteswap()) @ weights
+    labels = [] if rows.labels is None else [pa.array(rows.labels)]
+    for column in [*labels, *([] if key_columns is None else key_columns.columns)]:
+        hashes = hash_array(hashes) + _hashes(column)
+    return int(hash_array(hashes).sum()) % CHECKSUM_MODULUS
+
+
+def _hashes(column: pa.Array) -> Array:
+    """Nulls are left out, since one would turn a block's whole numbers into floats."""
+    present = column.drop_null()
+    if pa.types.is_nested(column.type):
+        present = pa.array(map(str, present.to_pylist()), pa.string())
+    hashes = np.ones(len(column), np.uint64)
+    is_present = column.is_valid().to_numpy(zero_copy_only=False)
+    hashes[is_present] = hash_array(present.to_numpy(zero_copy_only=False), categorize=False)
+    return hashes

@@ -1,0 +1,65 @@
+"""Lineages: the runs whose factors mean the same, so that one can follow another in an output."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from nmfspark.data.layout import FeatureLayout
+from nmfspark.model.auto_k import AUTO
+from nmfspark.model.fitted import Model
+from nmfspark.store.schemas import RunRow
+from nmfspark.workflows.identity import changed_settings, settings_text
+from nmfspark.workflows.settings import TrainSettings
+
+_FIT = {"method", "options", "seed", "scale", "absent", "weight"}
+SELECTION = {"features", "exclude", "categorical", "long"}
+
+
+class Parent(NamedTuple):
+    """The run that a new one follows, if there is one."""
+
+    settings: TrainSettings  # the new run's, with the scale and k that it inherits
+    run_id: str | None = None
+    model: Model | None = None
+
+
+def with_scale_of(stored: str, settings: TrainSettings) -> TrainSettings:
+    """For a job that names no scale: an earlier run's, if that was the default of its release."""
+    was_default = json.loads(stored)["scale"] == "standard"
+    return replace(settings, scale="standard") if was_default else settings
+
+
+def find_parent(
+    runs: Sequence[RunRow],
+    settings: TrainSettings,
+    layout: FeatureLayout,
+    load: Callable[[str], Model],
+    scale_is_given: bool,
+) -> Parent:
+    """The newest run with the same settings and columns.
+
+    Where the same flags choose the columns, the table may have gained or lost some of them.
+    """
+    inputs = {(source.column, source.kind) for source in layout.inputs}
+    newest = {run.lineage: run for run in runs}
+    for run in sorted(newest.values(), key=lambda run: run.finished_at, reverse=True):
+        own = settings if scale_is_given else with_scale_of(run.settings, settings)
+        changed = set(changed_settings(run.settings, settings_text(own)))
+        k = json.loads(run.settings)["k"]
+        # The default k follows the table's width, and a new column must not change it.
+        is_default = k is None and own.k is None and run.k <= own.fit_settings().max_factors(layout)
+        if is_default and run.k <= layout.width:
+            own = replace(own, k=run.k)
+        if layout.label and "label" in changed:
+            continue
+        if changed & _FIT or own.fit_settings().factors_for(layout) != (k if k == AUTO else run.k):
+            continue
+        model = load(run.run_id)
+        before = {(source.column, source.kind) for source in model.layout.inputs}
+        mostly_shared = 2 * len(before & inputs) >= len(before | inputs)
+        if before == inputs or (mostly_shared and not changed & SELECTION):
+            return Parent(own, run.run_id, model)
+    return Parent(settings)
