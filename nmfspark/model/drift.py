@@ -111,6 +111,8 @@ def drift_sums(model: Model, rows: RawBlock, scores: Arrays) -> Arrays:
         if "error" in scores:
             finite &= np.isfinite(scores["error"])
             sums["errors"] = _histogram(scores["error"].astype(np.float64), observed)
+    for name in ("sampled", "moments", "distances"):  # or small blocks would count for too much
+        sums[name] = sums[name] * (count / max(len(picked), 1))
     sums["not_finite"] = np.array((~finite).sum())
     return {f"drift.{name}": array for name, array in sums.items()}
 

@@ -141,3 +141,10 @@ def test_terms_are_judged_together(has_profile):
     unseen = [f"new {term}" for term in TERMS]
     assert "'terms' is 100% missing or unseen" in gate(documents(unseen))
     assert "missing or unseen" in gate(documents([*unseen, *TERMS[:50]]))
+
+
+def test_a_small_file_of_wild_rows_counts_for_its_share_of_the_table():
+    gate = Gate(table(), map(FeatureColumn, NUMBERS), "pca", True)
+    blocks = table(5000, seed=1), 1000 * table(20, seed=2)[NUMBERS]
+    sums = sum_arrays(gate.score(block)[1] for block in blocks)
+    assert drift(gate.model, sums, gate.profile, gate.error) == pytest.approx(1, abs=0.2)
