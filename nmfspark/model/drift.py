@@ -99,6 +99,7 @@ def drift_sums(model: Model, rows: RawBlock, scores: Arrays) -> Arrays:
 
     scaled = model.scaling.apply(RawBlock(raw[picked, :], rows.complete)).values
     mean, ones = model.scaling.scaled_mean, np.ones(len(picked))
+    offsets: Array | SparseRows
     if isinstance(scaled, SparseRows):
         offsets = SparseRows(scaled.stored, scaled.fill - mean)
     else:

@@ -41,7 +41,7 @@ def read_run(source: Any, run_id: str | None = None, rows: int = SAMPLE_ROWS) ->
     tables = _tables_of(source)
     run = tables.run(run_id or getattr(source, "run_id", None))
     model = tables.model(run.run_id)
-    embeddings = tables["embeddings"].read().where(is_in("run_id", [run.run_id]))
+    embeddings = tables.rows_of("embeddings", run.run_id)
     metrics, sample, worst, runs, scorings = run_concurrently(
         lambda: _metrics(tables, run.run_id),
         lambda: _sample(embeddings, run, rows, model.seed),

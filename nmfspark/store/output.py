@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from nmfspark.errors import InputError
+from nmfspark.errors import InputError, quoted_list
 from nmfspark.locations import Location, literal, quote
 from nmfspark.model.fitted import factor_names
 from nmfspark.spark.runtime.frames import to_table
@@ -73,6 +73,18 @@ class Output:
             if always_fits or (self.ids and not _widens(old, new) and not force):
                 kept[id.name] = old
         return kept
+
+    def replace(self, rows: DataFrame, id_types: dict[str, T.DataType]) -> None:
+        try:
+            self.table.replace(with_id_types(rows, id_types))
+        except Exception as error:  # a JVM error's Python class depends on the platform
+            if ID_DOES_NOT_FIT not in str(error):
+                raise
+            kinds = ", ".join(kind.simpleString() for kind in id_types.values())
+            raise InputError(
+                f"Nothing was published. The id {quoted_list(id_types)} has values that its type "
+                f"in the output, {kinds}, cannot hold. Cast it, or give --force to retype it."
+            ) from None
 
     def __str__(self) -> str:
         return str(self.table.location)

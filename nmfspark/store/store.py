@@ -12,10 +12,9 @@ from nmfspark.locations import Location, quote
 from nmfspark.spark.engine.scoring import key_fields
 from nmfspark.spark.model import ReducerModel
 from nmfspark.spark.runtime.session import require_delta
-from nmfspark.store.delta import is_in
 from nmfspark.store.folded import read_folded
 from nmfspark.store.pruning import Pruned, prune
-from nmfspark.store.schemas import PromotionRow, RunRow
+from nmfspark.store.schemas import PromotionRow
 from nmfspark.store.tables import Tables
 
 
@@ -36,18 +35,22 @@ class Store:
         return self.tables["runs"].read().orderBy(F.desc("finished_at"))
 
     def model(self, run_id: str | None = None) -> ReducerModel:
+        """The run's fitted model, to transform DataFrames with."""
         return ReducerModel.of(self.tables.model(self.tables.run(run_id).run_id))
 
     def embeddings(self, run_id: str | None = None) -> DataFrame:
+        """A row for each training row: its ids and label, `embedding` and `error`."""
         run = self.tables.run(run_id)
         columns = [*map(quote, run.key_columns), "embedding", "error", "run_id"]
-        return self._rows_of("embeddings", run).select(*columns)
+        return self.tables.rows_of("embeddings", run.run_id).select(*columns)
 
     def factors(self, run_id: str | None = None) -> DataFrame:
-        return self._rows_of("factors", self.tables.run(run_id))
+        """The run's fitted arrays, a row for each feature or slice."""
+        return self.tables.rows_of("factors", self.tables.run(run_id).run_id)
 
     def metrics(self, run_id: str | None = None) -> DataFrame:
-        return self._rows_of("metrics", self.tables.run(run_id))
+        """The run's losses, errors and timings."""
+        return self.tables.rows_of("metrics", self.tables.run(run_id).run_id)
 
     def folded(self, run_id: str | None = None) -> DataFrame:
         """The run's input, scaled and folded, as an array per row. A missing cell is NaN."""
@@ -68,9 +71,6 @@ class Store:
     def prune(self, keep: int, abandoned_after_hours: float = ABANDONED_AFTER_HOURS) -> Pruned:
         """Remove all but the newest `keep` runs and those in use, and free their files."""
         return prune(self.tables, keep, abandoned_after_hours)
-
-    def _rows_of(self, table: str, run: RunRow) -> DataFrame:
-        return self.tables[table].read().where(is_in("run_id", [run.run_id]))
 
     def __repr__(self) -> str:
         return f"Store({str(self.tables.location)!r})"

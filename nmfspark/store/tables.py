@@ -26,7 +26,7 @@ from nmfspark.store.schemas import (
     as_table,
     from_table,
 )
-from nmfspark.stored_model import SCHEMA, from_records, require_known_format
+from nmfspark.stored_model import SCHEMA, from_records, reading_model, require_known_format
 
 _FIRST_WRITTEN = ("checkpoints", "staging", "runs")
 
@@ -42,6 +42,9 @@ class Tables:
     def records(self, name: str, kind: type[Record], where: str = "true") -> list[Record]:
         rows = self[name].read_if_present()
         return [] if rows is None else from_table(kind, to_table(rows.where(where).coalesce(1)))
+
+    def rows_of(self, name: str, run_id: str) -> DataFrame:
+        return self[name].read().where(is_in("run_id", [run_id]))
 
     def frame(self, kind: type[Record], rows: Iterable[Record]) -> DataFrame:
         return to_frame(self.spark, as_table(kind, rows))
@@ -78,8 +81,8 @@ class Tables:
         return {row.output: row for row in sorted(rows, key=lambda row: row.scored_at)}
 
     def model(self, run_id: str) -> Model:
-        rows = self["factors"].read().where(is_in("run_id", [run_id]))
-        return from_records(to_table(rows.select(*SCHEMA.names)))
+        with reading_model(self.location):
+            return from_records(to_table(self.rows_of("factors", run_id).select(*SCHEMA.names)))
 
     def require_store(self) -> None:
         """Refuse a location that holds anything but a store."""

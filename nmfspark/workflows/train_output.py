@@ -12,7 +12,6 @@ from nmfspark.errors import InputError
 from nmfspark.model.drift import ColumnProfile, Profile
 from nmfspark.model.fitted import Model
 from nmfspark.spark.sources.source import Source
-from nmfspark.store.delta import is_in
 from nmfspark.store.output import Output, output_rows, record_scoring
 from nmfspark.store.schemas import Mode, RunRow, ScoringRow
 from nmfspark.store.tables import Tables
@@ -94,4 +93,4 @@ class TrainOutput:
         last = self.output and self.tables.publications().get(str(self.output))
         if self.output and not (last and last.scored_at > run.finished_at):
             self.check(run, training_profile(run, lambda: model), runs)
-            self.publish(run, self.tables["embeddings"].read().where(is_in("run_id", [run.run_id])))
+            self.publish(run, self.tables.rows_of("embeddings", run.run_id))

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from nmfspark.data.inference import resolve
-from nmfspark.errors import InputError, quoted_list
+from nmfspark.errors import InputError
 from nmfspark.locations import Location
 from nmfspark.model.drift import Profile, drift
 from nmfspark.model.fitted import Model
@@ -25,7 +25,6 @@ from nmfspark.store.changes import NeedsFullScoring, OutputChanged
 from nmfspark.store.delta import DeltaTable
 from nmfspark.store.folded import staging_in_store
 from nmfspark.store.output import (
-    ID_DOES_NOT_FIT,
     Output,
     next_run_id,
     output_rows,
@@ -37,6 +36,7 @@ from nmfspark.store.schemas import Mode, RunRow, ScoringRow, Status
 from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.workflows.gate import objections
 from nmfspark.workflows.identity import new_id
+from nmfspark.workflows.incremental import changed_versions
 from nmfspark.workflows.inputs import (
     Data,
     filtered,
@@ -153,17 +153,7 @@ class _Job:
             if scores.cached.rows:
                 require_unique(scores.cached, scores.keys)
             scores.cached.verify()
-            types = self.id_types
-            try:
-                self.output.table.replace(with_id_types(self._rows(scores, self.ids), types))
-            except Exception as error:  # a JVM error's Python class depends on the platform
-                if ID_DOES_NOT_FIT not in str(error):
-                    raise
-                kinds = ", ".join(kind.simpleString() for kind in types.values())
-                raise Refused(
-                    f"Nothing was published. The id {quoted_list(types)} has values that its type "
-                    f"in the output, {kinds}, cannot hold. Cast it, or give --force to retype it."
-                ) from None
+            self.output.replace(self._rows(scores, self.ids), self.id_types)
 
     def _try_changes(self) -> bool:
         try:
@@ -174,8 +164,11 @@ class _Job:
         return True
 
     def _score_changes(self) -> None:
-        last, since, until = self._versions()
         table, types = self.output.table, self.id_types
+        earlier = self.last if self.output.ids else None
+        last, since, until = changed_versions(self.settings, self.training, earlier, self.scoring)
+        if len(types) < len(self.ids):
+            raise NeedsFullScoring("the id has another type")
         if since == until:
             changes.require_unchanged(table, last)
             return
@@ -206,28 +199,6 @@ class _Job:
             except Exception as error:  # a JVM error's Python class depends on the platform
                 changes.raise_if_explained(error)
                 raise
-
-    def _versions(self) -> tuple[ScoringRow, int, int]:
-        """The last scoring, and the source's versions then and now, if the changes are enough."""
-        last, until = self.last, self.source.version
-        if until is None:
-            raise NeedsFullScoring("the source is not a Delta table")
-        if self.settings.long:
-            raise NeedsFullScoring("in long form a changed line is only part of a row")
-        if self.settings.has_unstable_filter:
-            raise NeedsFullScoring("--where depends on the time, on chance or on another table")
-        if last is None or not self.output.ids:
-            raise NeedsFullScoring("this output has no earlier scoring")
-        if last.run_id != self.training.run_id or last.scored_at < self.training.finished_at:
-            raise NeedsFullScoring(f"the model has changed: the output came from run {last.run_id}")
-        since = last.source_version
-        if last.source_table_id != self.source.table_id or since is None or since > until:
-            raise NeedsFullScoring("the output came from another source")
-        if last.selection != self.scoring.selection:
-            raise NeedsFullScoring("--id or --where has changed")
-        if len(self.id_types) < len(self.ids):
-            raise NeedsFullScoring("the id has another type")
-        return last, since, until
 
     def _scores(self, frame: DataFrame, key_columns: list[str]) -> AbstractContextManager[Scores]:
         staging = staging_in_store(self.tables, new_id("score-"))
