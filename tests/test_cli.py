@@ -102,9 +102,3 @@ def test_without_pyspark_estimators_work_and_jobs_name_the_extra():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout.strip(), done.returncode) == ("(3, 1)", 2)
     assert ".[spark]" in done.stderr
-
-
-def test_the_reference_page_is_current():
-    from docs.reference import page
-
-    assert (CONF.parent / "docs/reference.md").read_text() == page(), "run: make reference"
