@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nmfspark import InputError, load_estimator
+from nmfspark import InputError, Store, load_estimator, train
 from nmfspark.methods import PCA
 from nmfspark.stored_model import SCHEMA, to_records
 from nmfspark.workflows.tracking import _load_pyfunc
-from tests.tables import planted
+from tests.tables import as_frame, planted, with_ids
 
 VALUES = planted()
 FITTED = PCA(2).fit(VALUES)
@@ -66,3 +66,13 @@ def test_mlflow_refuses_a_damaged_model(tmp_path):
     flip_a_mean(file := saved(to_records(FITTED.model_), tmp_path))
     with pytest.raises(InputError, match="is damaged"):
         _load_pyfunc(str(file))
+
+
+@pytest.mark.slow
+def test_a_damaged_store_is_refused_by_spark_and_without_it(spark, tmp_path):
+    train(as_frame(spark, with_ids(VALUES)), store=tmp_path, id="id", method="pca", k=2)
+    for file in (tmp_path / "factors").rglob("part-*.parquet"):
+        file.write_bytes(file.read_bytes()[:-1] + b"0")
+    for load in (Store(tmp_path).model, lambda: load_estimator(tmp_path)):
+        with pytest.raises(InputError, match="is damaged"):
+            load()
