@@ -111,7 +111,9 @@ def _run(argv: list[str]) -> None:
     config = _read_config(given.pop("config")) if "config" in given else {}
     if "options" in given:
         given["options"] = dict(config.get("options") or {}) | dict(given["options"])
-    chosen = config | given
+    # A list flag that is given twice adds to the list.
+    lists = {key: texts for key, texts in given.items() if isinstance(texts, list)}
+    chosen = config | given | {key: ",".join(filter(None, texts)) for key, texts in lists.items()}
     if "input" in options_of(command.settings) and not chosen.get("input"):
         raise InputError("--input is required: a table name, or a file, folder or glob.")
     command.settings.of(chosen)  # refuse bad settings before the slow import of pyspark
@@ -141,7 +143,7 @@ def _parser() -> _Parser:
             text = declared.described.replace("%", "%%")
             if setting == "options":
                 text += " Repeat it for several; `nmfspark methods NAME` lists them."
-                shape = "[METHOD.]NAME=VALUE"
+                shape: str | None = "[METHOD.]NAME=VALUE"
                 sub.add_argument(
                     "--option", dest=setting, action="append", type=_pair, metavar=shape, help=text
                 )
@@ -150,27 +152,11 @@ def _parser() -> _Parser:
                     flag(setting), nargs="?", const=True, metavar="true|false", help=text
                 )
             else:
-                action = _Extend if declared.many else "store"
-                sub.add_argument(
-                    flag(setting),
-                    action=action,
-                    metavar="A,B" if declared.many else None,
-                    help=text,
-                )
+                action, shape = ("append", "A,B") if declared.many else ("store", None)
+                sub.add_argument(flag(setting), action=action, metavar=shape, help=text)
     methods = commands.add_parser("methods", help="List the methods, or one method's options.")
     methods.add_argument("method", nargs="?")
     return parser
-
-
-class _Extend(argparse.Action):
-    """A list flag given twice adds to the list, rather than dropping the first."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
-        setattr(
-            namespace,
-            self.dest,
-            ",".join(filter(None, [getattr(namespace, self.dest, ""), values])),
-        )
 
 
 def _pair(text: str) -> tuple[str, str]:
