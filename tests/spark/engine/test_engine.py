@@ -15,7 +15,7 @@ from nmfspark.data.table import ScannedTable, pack_with_stats
 from nmfspark.methods.registry import METHODS, make_method
 from nmfspark.numerics.network import Network
 from nmfspark.sklearn.estimator import estimator_class
-from nmfspark.spark.engine import merging, storage
+from nmfspark.spark.engine import merging
 from nmfspark.spark.engine.packing import layout_of, packed_table
 from tests.tables import QUICK, as_frame, cosines, embedding_of, names_for, planted, with_ids
 
@@ -28,7 +28,7 @@ GROUPS = count()
 def storage(request, monkeypatch):
     """Off one machine blocks are cached, and local Spark can be made to do the same."""
     if request.param == "cache":
-        monkeypatch.setattr(storage, "_shared_folder", lambda spark: None)
+        monkeypatch.setattr("nmfspark.spark.engine.storage._shared_folder", lambda spark: None)
     return request.param
 
 
