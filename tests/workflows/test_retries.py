@@ -115,7 +115,7 @@ def test_two_jobs_refit_promote_and_prune(spark, tmp_path, monkeypatch):
         store.tables["embeddings"].put(store.embeddings().drop("run_id"), "run_id", run_id)
     # A job that loses the race to create a table leaves a file that no commit names. While another
     # job is running, such a file goes after a week.
-    for path in (tmp_path / "s").glob("*/run_id=[fe]*/*.parquet"):
+    for path in [*tmp_path.glob("s/*/run_id=[fe]*/*.parquet"), *tmp_path.glob("s/folded/*/*")]:
         os.utime(path, (time.time() - 8 * 86400,) * 2)
     pruned = store.prune(keep=1)
     assert (pruned.removed, pruned.abandoned, pruned.running) == (
