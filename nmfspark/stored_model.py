@@ -17,11 +17,13 @@ from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.data.columns import FeatureColumn, as_lists
 from nmfspark.data.folding import Folding
 from nmfspark.data.layout import FeatureLayout
+from nmfspark.data.observed import ObservedScaling
 from nmfspark.data.scaling import Scaling
 from nmfspark.errors import InputError
 from nmfspark.locations import redact
 from nmfspark.methods.registry import make_method
 from nmfspark.model.fitted import Model
+from nmfspark.model.method import Completing
 from nmfspark.model.output_map import OutputMap
 
 FORMAT_VERSION = 1
@@ -81,6 +83,8 @@ def to_records(model: Model) -> pa.Table:
         "layout": asdict(model.layout),
         "arrays": forms,
     }
+    if isinstance(model.method, Completing):
+        header["observed_cells"] = True
     header["digest"] = _digest(header, map(_values, tables))
     first = {"name": _HEADER, "position": 0, "text": json.dumps(header)}
     return pa.concat_tables([pa.Table.from_pylist([first], SCHEMA), *tables])
@@ -134,13 +138,16 @@ def from_records(records: pa.Table) -> Model:
             group, member = "", name
         groups[group][member] = _array(values[name], form)
     label = header["layout"]["label"]
-    layout = FeatureLayout(tuple(map(_input, header["layout"]["inputs"])), label and _input(label))
+    inputs = tuple(map(_input, header["layout"]["inputs"]))
+    layout = FeatureLayout(inputs, label and _input(label), header["layout"].get("absent", "zero"))
+    method = make_method(header["method"], header["options"])
+    completing = method.for_observed_cells() if header.get("observed_cells") else None
     return Model(
-        make_method(header["method"], header["options"]),
+        completing or method,
         header["seed"],
         header["scale"],
         layout,
-        Scaling(**groups["scaling"]),
+        (ObservedScaling if completing else Scaling)(**groups["scaling"]),
         header["unit"],
         Folding(layout.width, **groups["folding"]) if groups["folding"] else None,
         groups[""],

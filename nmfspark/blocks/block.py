@@ -14,6 +14,7 @@ from nmfspark.blocks.matrix import (
     Mask,
     Matrix,
     SparseRows,
+    Unstored,
     csr_from_arrays,
     csr_to_arrays,
     dense,
@@ -55,9 +56,14 @@ class Block:
         return np.asarray(self.width - np.ravel(missing))
 
     def __getitem__(self, rows: slice | Array) -> Block:
-        missing = None if self.missing is None else self.missing[rows, :]
+        values, missing = self.values[rows], self.missing
+        if isinstance(missing, Unstored):
+            assert isinstance(values, SparseRows)
+            missing = Unstored(values.stored)
+        elif missing is not None:
+            missing = missing[rows, :]
         per_row = {name: column[rows] for name, column in self._per_row().items()}
-        return Block(self.values[rows], missing, **per_row)
+        return Block(values, missing, **per_row)
 
     def tiles(self, rows: int | None = None) -> Iterator[Block]:
         """Slices small enough to densify, or to rebuild, in the processor's cache."""
@@ -83,6 +89,8 @@ class Block:
             arrays["values"] = self.values
         if isinstance(self.missing, np.ndarray):
             arrays["missing"] = self.missing
+        elif isinstance(self.missing, Unstored):
+            arrays["unstored"] = np.array(True)
         elif self.missing is not None:
             arrays |= csr_to_arrays("missing", self.missing)
         return arrays
@@ -95,7 +103,9 @@ class Block:
         width = len(arrays["fill"])
         values = SparseRows(csr_from_arrays("values", arrays, width), arrays["fill"])
         missing = csr_from_arrays("missing", arrays, width) if "missing" in arrays else None
-        return Block(values, missing, **per_row)
+        return Block(
+            values, Unstored(values.stored) if "unstored" in arrays else missing, **per_row
+        )
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:
@@ -106,6 +116,9 @@ def concatenate(blocks: Sequence[Block]) -> Block:
     }
     if all(block.missing is None for block in blocks):
         return Block(values, None, **per_row)
+    if isinstance(blocks[0].missing, Unstored):
+        assert isinstance(values, SparseRows)
+        return Block(values, Unstored(values.stored), **per_row)
     masks = [
         sparse.csr_array(block.values.shape if block.missing is None else block.missing, dtype=bool)
         for block in blocks

@@ -54,13 +54,41 @@ class SparseRows:
         return product
 
 
+@dataclass(frozen=True, eq=False)
+class Unstored:
+    """A mask that is true wherever `stored` has no entry. It costs no more than the entries."""
+
+    stored: sparse.csr_array
+
+    def sum(self, axis: int) -> Array:
+        rows, width = self.stored.shape
+        if axis == 0:
+            return np.asarray(rows - np.bincount(self.stored.indices, minlength=width))
+        return np.asarray(width - np.diff(self.stored.indptr))
+
+    def toarray(self) -> Array:
+        return np.asarray(~with_data(self.stored, np.ones(self.stored.nnz, bool)).toarray())
+
+
 Matrix: TypeAlias = Array | SparseRows
-Mask: TypeAlias = Array | sparse.csr_array
+Mask: TypeAlias = Array | sparse.csr_array  # or Unstored, for the methods that are Completing
 
 
 def with_data(pattern: sparse.csr_array, data: Array) -> sparse.csr_array:
     """Other numbers in the stored positions of `pattern`, which shares its indices."""
     return sparse.csr_array((data, pattern.indices, pattern.indptr), shape=pattern.shape)
+
+
+def stored_where(values: Array, kept: Array) -> sparse.csr_array:
+    """The cells of `values` that are `kept`, stored even if they are 0."""
+    pattern = sparse.csr_array(kept)
+    return with_data(pattern, values[kept])
+
+
+def stored_products(pattern: sparse.csr_array, left: Array, right: Array) -> Array:
+    """The entries of `left @ right` at the stored positions of `pattern`, and no others."""
+    rows, columns = np.repeat(np.arange(len(left)), np.diff(pattern.indptr)), pattern.indices
+    return np.asarray(sum(code[rows] * part[columns] for code, part in zip(left.T, right)))
 
 
 def dense(matrix: Matrix | Mask) -> Array:

@@ -240,6 +240,11 @@ def _csr(data: Array, indices: Array, lengths: Array, width: int) -> sparse.csr_
 def _with_missing_rows(matrix: sparse.csr_array, absent: Array) -> sparse.csr_array:
     if not absent.any():
         return matrix
-    width, count = matrix.shape[1], int(absent.sum())
-    indices = np.tile(np.arange(width, dtype=np.int32), count)
-    return matrix + _csr(np.full(len(indices), np.nan), indices, absent * width, width)
+    # The absent rows are empty. Adding a matrix of NaN would drop the other rows' stored zeros.
+    width = matrix.shape[1]
+    lengths = np.diff(matrix.indptr) + absent * width
+    blank = np.repeat(absent, lengths)
+    data, indices = np.full(len(blank), np.nan), np.empty(len(blank), np.int32)
+    data[~blank], indices[~blank] = matrix.data, matrix.indices
+    indices[blank] = np.tile(np.arange(width, dtype=np.int32), int(absent.sum()))
+    return _csr(data, indices, lengths, width)

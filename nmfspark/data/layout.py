@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from nmfspark.blocks.matrix import Array, dense, with_data
+from nmfspark.blocks.matrix import Array, dense, stored_where, with_data
 from nmfspark.data.columns import MAX_MASKED_VALUES, FeatureColumn, QualityCounts, as_floats
 from nmfspark.data.moments import Raw
 from nmfspark.errors import InputError, quoted_list
 
+ABSENT = ("zero", "missing")  # what a cell is if sparse rows do not store it
 _MAX_CELLS = 3 << 20  # 24 MB of float64
 _SPARSE_BELOW = 0.1  # share of stored cells; above it dense products are quicker
 
@@ -29,12 +30,14 @@ class RawBlock:
     complete: bool
     labels: Array | None = None
     quality_counts: QualityCounts = field(default_factory=Counter)
+    absent: str = "zero"
 
 
 @dataclass(frozen=True)
 class FeatureLayout:
     inputs: tuple[FeatureColumn, ...]
     label: FeatureColumn | None = None  # the classes, when the method is supervised
+    absent: str = "zero"
 
     @cached_property
     def features(self) -> list[str]:
@@ -81,18 +84,37 @@ class FeatureLayout:
             if is_number:
                 parts.append(np.stack([as_floats(batch.column(s.column)) for s in run]).T)
             else:
-                parts += [
-                    source.read(batch.column(source.column), quality_counts) for source in run
-                ]
-        return self.checked(_side_by_side(parts), quality_counts)
+                for source in run:
+                    part = source.read(batch.column(source.column), quality_counts)
+                    zeros_count = source.kind == "category" and self.absent == "missing"
+                    parts.append(dense(part) if zeros_count else part)
+        return self.checked(self._side_by_side(parts), quality_counts)
+
+    def as_sparse(self, raw: Raw) -> sparse.csr_array:
+        """The same cells in a sparse matrix, which stores zeros if an absent cell is missing."""
+        if self.absent == "missing" and isinstance(raw, np.ndarray):
+            return stored_where(raw, np.ones(raw.shape, bool))
+        return sparse.csr_array(raw)
+
+    def _side_by_side(self, parts: list[Raw]) -> Raw:
+        if len(parts) == 1:
+            return parts[0]
+        stored = sum(part.size for part in parts)  # a sparse matrix's size is its stored cells
+        all_dense = all(isinstance(part, np.ndarray) for part in parts)
+        if all_dense or self._is_quicker_dense(stored, parts[0].shape[0]):
+            return np.concatenate([dense(part).T for part in parts]).T
+        return sparse.csr_array(sparse.hstack(list(map(self.as_sparse, parts)), format="csr"))
+
+    def _is_quicker_dense(self, stored: int, rows: int) -> bool:
+        return self.absent == "zero" and stored > _SPARSE_BELOW * rows * self.width
 
     def checked(self, raw: Raw, quality_counts: QualityCounts) -> RawBlock:
         """Count infinities and blank them, so that a scan can finish and report them all."""
-        if isinstance(raw, sparse.csr_array) and raw.nnz > _SPARSE_BELOW * np.prod(raw.shape):
+        if isinstance(raw, sparse.csr_array) and self._is_quicker_dense(raw.nnz, raw.shape[0]):
             raw = raw.toarray()
         cells = raw if isinstance(raw, np.ndarray) else raw.data
         if _all_finite(cells):
-            return RawBlock(raw, True, quality_counts=+quality_counts)
+            return RawBlock(raw, True, quality_counts=+quality_counts, absent=self.absent)
         infinite = np.isinf(cells)
         if infinite.any():
             cells = np.where(infinite, np.nan, cells)
@@ -101,7 +123,7 @@ class FeatureLayout:
             else:
                 raw, columns = with_data(raw, cells), raw.indices[infinite]
             quality_counts.update(("infinite", self.features[column]) for column in columns)
-        return RawBlock(raw, False, quality_counts=+quality_counts)
+        return RawBlock(raw, False, quality_counts=+quality_counts, absent=self.absent)
 
     def write(self, values: Array) -> list[pa.Array]:
         """One column per input, from rebuilt rows."""
@@ -130,12 +152,3 @@ def _all_finite(cells: Array) -> bool:
     flat = cells.ravel(order="K")
     with np.errstate(all="ignore"):
         return bool(np.isfinite(flat @ flat) or np.isfinite(flat).all())
-
-
-def _side_by_side(parts: list[Raw]) -> Raw:
-    if len(parts) == 1:
-        return parts[0]
-    stored = sum(part.size for part in parts)  # a sparse matrix's size is its stored cells
-    if stored > _SPARSE_BELOW * parts[0].shape[0] * sum(part.shape[1] for part in parts):
-        return np.concatenate([dense(part).T for part in parts]).T
-    return sparse.csr_array(sparse.hstack([sparse.csr_array(part) for part in parts], format="csr"))

@@ -44,8 +44,8 @@ class Moments:
         return Moments(count, origin + offset, np.maximum(squares - offset * total, 0), negative)
 
     @staticmethod
-    def of(raw: Raw) -> Moments:
-        return _of_dense(raw) if isinstance(raw, np.ndarray) else _of_sparse(raw)
+    def of(raw: Raw, absent: str = "zero") -> Moments:
+        return _of_dense(raw) if isinstance(raw, np.ndarray) else _of_sparse(raw, absent)
 
 
 def _of_dense(raw: Array) -> Moments:
@@ -61,12 +61,12 @@ def _of_dense(raw: Array) -> Moments:
     return Moments.about(lowest, count, total, squares, lowest < 0)
 
 
-def _of_sparse(raw: sparse.csr_array) -> Moments:
+def _of_sparse(raw: sparse.csr_array, absent: str) -> Moments:
     rows, width = raw.shape
     observed = ~np.isnan(raw.data)
     data, columns = raw.data[observed], raw.indices[observed].astype(np.intp)
-    count = rows - np.bincount(raw.indices[~observed], minlength=width).astype(float)
-    zeros = count - np.bincount(columns, minlength=width)
+    zeros = (rows - np.bincount(raw.indices, minlength=width)) * float(absent == "zero")
+    count = zeros + np.bincount(columns, minlength=width)
     guess = np.bincount(columns, data, width) / np.maximum(count, 1)
     deviations = data - guess[columns]
     total = np.bincount(columns, deviations, width) - zeros * guess

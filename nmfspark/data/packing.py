@@ -64,7 +64,7 @@ class PackedBlock:
 def pack(rows: RawBlock) -> tuple[PackedBlock, Moments]:
     raw = rows.values
     if isinstance(raw, sparse.csr_array):
-        moments = Moments.of(raw)
+        moments = Moments.of(raw, rows.absent)
         return PackedBlock(raw, complete=rows.complete, labels=rows.labels), moments
     moments = _dense_moments(raw)
     spread = np.sqrt(moments.variance)

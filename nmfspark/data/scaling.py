@@ -174,4 +174,8 @@ def _constant(moments: Moments, layout: FeatureLayout) -> Array:
     if len(huge := np.flatnonzero(~np.isfinite(moments.variance))):
         names = quoted_list(layout.features[index] for index in huge)
         raise InputError(f"The values of {names} are too large to square. Rescale them.")
+    return constant_columns(moments)
+
+
+def constant_columns(moments: Moments) -> Array:
     return np.asarray(np.sqrt(moments.variance) <= _ROUNDING * np.abs(moments.mean))

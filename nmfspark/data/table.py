@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial, reduce
 from operator import add
 from typing import TypeAlias
@@ -18,6 +18,7 @@ from nmfspark.data.columns import QualityCounts
 from nmfspark.data.cross_products import CrossProducts
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.data.moments import Moments
+from nmfspark.data.observed import pooled_scaling
 from nmfspark.data.packing import PackedBlock, pack
 from nmfspark.data.scaling import (
     Scaling,
@@ -151,6 +152,15 @@ class ScannedTable:
                 self._scaled[request] = self._blocks(scaling, moments), scaling, 1.0
         return self._scaled[request]
 
+    def observed(self, scale: str) -> tuple[Blocks, Scaling, float]:
+        """Like `scaled`, for blocks that store only the observed cells."""
+        knee = self._knee() if scale == "robust" else None
+        moments = self.stats.moments if knee is None else self._compressed_moments(knee)
+        is_missing = self.layout.absent == "missing"
+        scaling, unit = pooled_scaling(moments, knee, scale, is_missing)
+        cells_per_row = moments.count.sum() / self.stats.rows
+        return replace(self._blocks(scaling, moments), cells_per_row=cells_per_row), scaling, unit
+
     def _blocks(self, scaling: Scaling, moments: Moments) -> Blocks:
         used = scaling.spread > 0
         squares = moments.variance + (moments.mean - scaling.shift) ** 2
@@ -181,15 +191,17 @@ class ScannedTable:
         return np.asarray(np.exp(sums["logs"] / np.maximum(sums["count"], 1)))
 
     def _compressed_moments(self, knee: Array) -> Moments:
-        return Moments(**self.partitions.run(partial(_moments, knee=knee), _merge_moments))
+        summarise = partial(_moments, knee=knee, absent=self.layout.absent)
+        return Moments(**self.partitions.run(summarise, _merge_moments))
 
 
 def _log_magnitudes(partition: Iterator[PackedBlock]) -> Arrays:
     return sum_arrays(log_magnitudes(packed.unpacked()) for packed in partition)
 
 
-def _moments(partition: Iterator[PackedBlock], knee: Array) -> Arrays:
-    return _merge_moments(vars(Moments.of(compress(p.unpacked(), knee))) for p in partition)
+def _moments(partition: Iterator[PackedBlock], knee: Array, absent: str) -> Arrays:
+    compressed = (compress(packed.unpacked(), knee) for packed in partition)
+    return _merge_moments(vars(Moments.of(raw, absent)) for raw in compressed)
 
 
 def _merge_moments(parts: Iterable[Arrays]) -> Arrays:

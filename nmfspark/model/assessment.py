@@ -9,6 +9,7 @@ import numpy as np
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, Matrix, SparseRows, elementwise, row_energy
 from nmfspark.model.fitted import Model
+from nmfspark.model.method import Completing
 
 _FEW_ROWS = 10
 _MIN_TABLE_ROWS = 100  # in a smaller table, it is normal for a few rows to hold the variance
@@ -32,6 +33,8 @@ class Assessment:
     def skewed_features(self, rows: int) -> list[str]:
         """Features whose variance comes from a few rows: (Σz²)² / Σz⁴ counts those rows."""
         if self.model.scale != "standard" or rows < _MIN_TABLE_ROWS:
+            return []
+        if isinstance(self.model.method, Completing):  # a column may have only a few cells
             return []
         squares, fourths = self.sums["squares"], self.sums["fourths"]
         skewed = (fourths > 0) & (squares**2 <= _FEW_ROWS * fourths)

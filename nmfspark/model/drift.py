@@ -86,6 +86,8 @@ def drift_sums(model: Model, rows: RawBlock, scores: Arrays) -> Arrays:
     raw, (count, width) = rows.values, rows.values.shape
     sums = {"missing": np.zeros(width)}
     observed = np.full(count, width)
+    if model.absent == "missing" and not isinstance(raw, np.ndarray):
+        observed = np.diff(raw.indptr)
     picked = np.sort(np.random.default_rng(0).permutation(count)[:_SAMPLE_ROWS])
     sums["sampled"] = np.full(width, len(picked))
     if not rows.complete:

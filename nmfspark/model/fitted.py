@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nmfspark.blocks.block import Block, tile_rows
-from nmfspark.blocks.matrix import Array, Arrays, SparseRows, row_energy
+from nmfspark.blocks.matrix import (
+    Array,
+    Arrays,
+    SparseRows,
+    Unstored,
+    row_energy,
+    stored_products,
+    with_data,
+)
 from nmfspark.data.folding import Folding, positive_part
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.scaling import Scaling
@@ -43,6 +51,10 @@ class Model:
     def __getstate__(self) -> dict[str, object]:
         """Leave out the cached matrices, which would otherwise travel with every Spark task."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def absent(self) -> str:
+        return self.layout.absent
 
     @property
     def k(self) -> int:
@@ -162,6 +174,11 @@ class Model:
         """Each row's sum of squared errors over its observed cells."""
         if not isinstance(block.values, SparseRows):
             return row_energy(self.residuals(block, embedding)) * self.unit**2
+        if isinstance(block.missing, Unstored):
+            cells, (decoder, origin) = block.values.stored, self._decoder
+            rebuilt = stored_products(cells, embedding, decoder) + origin[0, cells.indices]
+            squares = with_data(cells, np.square(rebuilt - cells.data))
+            return np.asarray(squares.sum(axis=1) * self.unit**2)
         errors = np.empty(len(block))
         by_tile = np.ones(len(block), bool)
         if self.method.decodes_linearly:

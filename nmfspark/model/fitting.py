@@ -9,19 +9,22 @@ import numpy as np
 
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.passes import Blocks
+from nmfspark.data.columns import MAX_MASKED_VALUES
 from nmfspark.data.cross_products import MAX_CROSS_PRODUCT_FEATURES
 from nmfspark.data.folding import Folding
-from nmfspark.data.layout import FeatureLayout
+from nmfspark.data.layout import ABSENT, FeatureLayout
 from nmfspark.data.scaling import SCALES, Scaling
 from nmfspark.data.table import Packer, ScannedTable, cross_product_stats, pack_with_stats
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.limits import MAX_FACTORS, MAX_WEIGHTS
 from nmfspark.model.auto_k import AUTO, choose_k
+from nmfspark.model.auto_k_observed import choose_k_by_fits
 from nmfspark.model.fitted import Model, factor_names
-from nmfspark.model.method import Method, Metric, Training
+from nmfspark.model.method import Completing, Method, Metric, Training
 from nmfspark.options import option, options_of
 
 _DEFAULT_K = 10
+_FEW_OBSERVED = 0.25  # below this share of cells, filling in the rest would swamp them
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,33 @@ class FitSettings:
         choices=SCALES,
     )
     seed: int = option(0, "The same rows and seed give the same model.", low=0, high=2**53)
+    absent: str = option(
+        "zero",
+        "What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is "
+        "for ratings and readings.",
+        choices=ABSENT,
+    )
 
     def __post_init__(self) -> None:
         for name, declared in options_of(self).items():
             object.__setattr__(self, name, declared.checked(getattr(self, name), name))
+        if self.absent == "missing":
+            if not (method := self.method.for_observed_cells()):
+                raise InputError(
+                    f"{self.method.name} cannot take absent cells as missing. Only n2mfn2 in its "
+                    "default recipe can, and nmf with its default loss and no l1 or l2."
+                )
+            object.__setattr__(self, "method", method)
+
+    def layout_to_read(self, layout: FeatureLayout) -> FeatureLayout:
+        """`layout`, with the meaning that these settings give to an absent cell."""
+        wide = [s for s in layout.inputs if s.kind == "category" and s.width > MAX_MASKED_VALUES]
+        if wide and self.absent == "missing":
+            raise InputError(
+                f"Where absent cells are missing, a category may have {MAX_MASKED_VALUES} values, "
+                f"and {wide[0].column!r} has {wide[0].width:,}. Group its rare values."
+            )
+        return replace(layout, absent=self.absent)
 
     def max_factors(self, layout: FeatureLayout) -> int:
         return self.method.max_factors(layout.features, layout.label.width if layout.label else 0)
@@ -81,10 +107,15 @@ def fit_model(
     parent: Model | None = None,
 ) -> tuple[Model, Training]:
     """With a `parent`, an earlier fit with the same settings, keep its factors' identity."""
+    table.check()
+    if _few_are_observed(table):
+        settings = replace(settings, method=settings.method.for_observed_cells() or settings.method)
     method, layout = settings.method, table.layout
     k = settings.factors_for(layout)
-    table.check()
-    scaled, scaling, unit = table.scaled(settings.scale, method.centres)
+    if isinstance(method, Completing):
+        scaled, scaling, unit = table.observed(settings.scale)
+    else:
+        scaled, scaling, unit = table.scaled(settings.scale, method.centres)
     if isinstance(k, int):
         training = Training(k, settings.seed, layout.features)
     else:
@@ -129,6 +160,11 @@ def fit_model(
     return model, report
 
 
+def _few_are_observed(table: ScannedTable) -> bool:
+    counts = table.stats.moments.count
+    return bool(counts.sum() < _FEW_OBSERVED * table.stats.rows * np.count_nonzero(counts))
+
+
 def _all_dead(method: Method, table: ScannedTable, scaling: Scaling) -> InputError:
     penalties = [
         f"{name} = {size:g}" for name in ("l1", "l2") if (size := getattr(method, name, 0))
@@ -148,10 +184,14 @@ def _with_chosen_k(
     scaled: Blocks, settings: FitSettings, layout: FeatureLayout, parent: Model | None
 ) -> Training:
     before = parent.k if parent else None
-    k, tried = choose_k(scaled, settings.max_factors(layout), settings.seed, before)
+    if isinstance(settings.method, Completing):
+        k, tried = choose_k_by_fits(settings.method, scaled, layout.features, settings.seed, before)
+    else:
+        k, tried = choose_k(scaled, settings.max_factors(layout), settings.seed, before)
+    error = next(metric.value for metric in tried if metric.k == k)
     note = (
-        f"Chose k = {k}, of 1 to {len(tried)}: it predicts held-out cells with a relative error "
-        f"of {tried[k - 1].value:.3f}."
+        f"Chose k = {k}, of 1 to {tried[-1].k}: it predicts held-out cells with a relative error "
+        f"of {error:.3f}."
     )
     return Training(k, settings.seed, layout.features, metrics=tried, notes=[note])
 
@@ -169,7 +209,13 @@ def _report_data_quality(model: Model, table: ScannedTable, training: Training) 
     training.record("missing_cells", missing)
     training.record("constant_features", constant.sum())
     training.record("dead_factors", len(dead))
-    if missing:
+    if isinstance(model.method, Completing):
+        share = scaling.observed.mean() / table.stats.rows
+        training.notes.append(
+            f"Fitted to the {scaling.observed.sum():,.0f} observed cells, {share:.1%} of the "
+            "table. Rows and features with few of them stay close to the typical ones."
+        )
+    elif missing:
         training.notes.append(f"Missing cells: {missing:,}. No row was dropped.")
     if empty.any():
         training.notes.append(f"Null in every row: {quoted_list(features[empty])}.")

@@ -118,6 +118,10 @@ class Method(ABC):
                 "Choose a method that has one, such as n2mfn2."
             )
 
+    def for_observed_cells(self) -> Completing | None:
+        """This method as it fits a table of which few cells are observed, if it can."""
+        return None
+
     def label_to_read(self, label: str | None, setting: str) -> str | None:
         """The user's label column if this method learns from it. `setting` is how they name one."""
         if self.supervised and label is None:
@@ -165,3 +169,12 @@ class Method(ABC):
         """The user's `sample_size` rows, or else `rows` if the driver can afford them."""
         size = self.sample_size or min(rows, max(data.max_sample_rows, 4 * training.k))
         return data.sample(size, training.seed, by_energy)
+
+
+@dataclass(frozen=True)
+class Completing(Method):
+    """Fits blocks that store only their observed cells, so that cost follows those cells."""
+
+    @abstractmethod
+    def held_out_error(self, data: Blocks, training: Training) -> float:
+        """The relative error on cells of a sample that were left out of a fit to it."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, Matrix, SparseRows, with_data
+from nmfspark.blocks.matrix import Array, Matrix, SparseRows, stored_products, with_data
 
 
 def filled(
@@ -35,7 +35,7 @@ def filled(
     if not missing.nnz:
         return values
     rows, columns = np.repeat(np.arange(len(block)), np.diff(missing.indptr)), missing.indices
-    guess = np.asarray(sum(code[rows] * part[columns] for code, part in zip(codes.T, parts)))
+    guess = stored_products(missing, codes, parts)
     guess = finish(guess, columns) if finish else guess
     change = guess - np.ravel(values.stored[rows, columns]) - values.fill[columns]
     change = (change * missing.data).astype(values.dtype)

@@ -26,6 +26,7 @@ from nmfspark.model.convergence import warn_if_cut_short
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.fitting import FitSettings, fit_model
 from nmfspark.model.method import Method
+from nmfspark.model.recommending import TOP, TopFeature, top_features
 from nmfspark.model.scoring import score_rows
 from nmfspark.options import Option, options_of, with_parameters
 from nmfspark.sklearn import inputs
@@ -58,7 +59,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         given = {name: getattr(self, _RENAMED.get(name, name)) for name in _FIT}
         share = given.pop("k") if self._asks_for_a_share() else None
         settings = FitSettings(self.method(**options), **given | {"seed": self._seed()})
-        (data, layout), labels = inputs.for_fit(X, self.categorical), None
+        (data, layout), labels = inputs.for_fit(X, self.categorical, settings), None
         if self.method.supervised or (self.method.uses_labels and y is not None):
             if y is None:
                 name = type(self).__name__
@@ -97,8 +98,12 @@ class Estimator(TransformerMixin, BaseEstimator):
         )
 
     @available_if(_is_invertible)
-    def inverse_transform(self, X: Any) -> Any:
-        """Rows in the original units, missing cells imputed: a DataFrame if any is a category."""
+    def inverse_transform(self, X: Any, *, top: int | None = None, seen: Any = None) -> Any:
+        """Rows in the original units, missing cells imputed: a DataFrame if any is a category.
+
+        With `top`, each row's list of that many (feature, value) pairs, the largest first, less
+        the features that the row has in `seen`, the table that the codes X came from.
+        """
         check_is_fitted(self)
         factors, columns = factor_names(self.model_.k), dict(inputs.columns_of(X))
         if columns.keys() == set(factors):
@@ -108,10 +113,32 @@ class Estimator(TransformerMixin, BaseEstimator):
             raise InputError(
                 f"X has {embedding.shape[1]} columns; the model has k={self.model_.k}."
             )
+        if top is not None:
+            return self._top_features(embedding, TOP.checked(top, "top"), seen)
+        if seen is not None:
+            raise InputError("seen applies only to the largest features. Give top too.")
         values = self.model_.invert(embedding)
         if all(source.kind != "category" for source in layout.inputs):
             return values
         return pa.table(layout.write(values), layout.columns).to_pandas()
+
+    def _top_features(self, embedding: Array, top: int, seen: Any) -> list[list[TopFeature]]:
+        model = self.model_
+        if seen is None:
+            lists = [top_features(model, embedding, top, None)]
+        else:
+            data = self._prepare_to_score(seen)
+            if (count := inputs.count_rows(data)) != len(embedding):
+                raise InputError(
+                    f"X has {len(embedding):,} row(s) and seen has {count:,}. Give the same rows."
+                )
+            lists = map_in_threads(
+                lambda rows: top_features(
+                    model, embedding[rows], top, inputs.read(data, model.layout, rows)
+                ),
+                inputs.chunks(data, model.layout),
+            )
+        return [[TopFeature(**each) for each in row] for part in lists for row in part.to_pylist()]
 
     @available_if(_is_invertible)
     def row_errors(self, X: Any) -> Array:

@@ -26,6 +26,7 @@ from nmfspark.data.inference import (
 )
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.errors import InputError
+from nmfspark.model.fitting import FitSettings
 
 _CHUNK_CELLS = 1 << 20
 _SPARSE_CHUNK_ROWS = 50_000
@@ -47,7 +48,9 @@ def has_names(X: Any) -> bool:
     return is_arrow or (hasattr(X, "columns") and all(isinstance(n, str) for n in X.columns))
 
 
-def for_fit(X: Any, categorical: Sequence[str] | None) -> tuple[Any, FeatureLayout]:
+def for_fit(
+    X: Any, categorical: Sequence[str] | None, settings: FitSettings
+) -> tuple[Any, FeatureLayout]:
     """X as an Arrow batch or a matrix, and its layout."""
     given = [categorical] if isinstance(categorical, str) else categorical
     categorical = [] if given is None else [str(name) for name in given]
@@ -55,7 +58,8 @@ def for_fit(X: Any, categorical: Sequence[str] | None) -> tuple[Any, FeatureLayo
         if categorical:
             raise InputError("categorical names columns, so X must be a DataFrame.")
         data = as_matrix(X)
-        return data, FeatureLayout(tuple(FeatureColumn(f"x{i}") for i in range(data.shape[1])))
+        layout = FeatureLayout(tuple(FeatureColumn(f"x{i}") for i in range(data.shape[1])))
+        return data, settings.layout_to_read(layout)
     names = [str(label) for label, _ in columns]
     resolve(names, names)  # refuses repeated names
     encoded = set(resolve(categorical, names))
@@ -64,7 +68,7 @@ def for_fit(X: Any, categorical: Sequence[str] | None) -> tuple[Any, FeatureLayo
         raise InputError("X holds only pandas' row labels. Give it columns to reduce.")
     batch = _as_batch(named, encoded)
     encoded |= {field.name for field in batch.schema if pa.types.is_dictionary(field.type)}
-    layout = _infer_layout(batch, list(named), encoded, None)
+    layout = settings.layout_to_read(_infer_layout(batch, list(named), encoded, None))
     return _with_sparse_columns(batch, named, layout), layout
 
 
@@ -83,7 +87,7 @@ def with_label(layout: FeatureLayout, y: Array) -> tuple[FeatureLayout, Array]:
     batch = pa.record_batch([_as_arrow("y", pd.Series(y), True)], [_LABEL])
     label = _infer_layout(batch, [], set(), _LABEL).label
     assert label is not None
-    return FeatureLayout(layout.inputs, label), label.codes(batch.column(0))
+    return replace(layout, label=label), label.codes(batch.column(0))
 
 
 def _infer_layout(
@@ -156,9 +160,9 @@ def _with_sparse_columns(
             cells = columns[source.column].array
             stored = (cells.sp_values, cells.sp_index.to_int_index().indices, [0, cells.npoints])
             return sparse.csc_array(stored, (len(cells), 1), np.float64)
-        rows = FeatureLayout((source,)).read(batch)
+        rows = replace(layout, inputs=(source,)).read(batch)
         layout.raise_if_invalid(rows.quality_counts)
-        return sparse.csc_array(rows.values)
+        return sparse.csc_array(layout.as_sparse(rows.values))
 
     return sparse.csr_array(sparse.hstack(list(map(part, layout.inputs)), format="csc"))
 

@@ -22,6 +22,9 @@ class N2MFN2(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -44,6 +47,7 @@ class N2MFN2(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         recipe: str = 'default',
@@ -66,6 +70,9 @@ class DN3MF(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -92,6 +99,7 @@ class DN3MF(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         recipe: str = 'default',
@@ -116,6 +124,9 @@ class MDSRNMF(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -142,6 +153,7 @@ class MDSRNMF(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         recipe: str = 'default',
@@ -166,6 +178,9 @@ class IGMDSRNMF(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -192,6 +207,7 @@ class IGMDSRNMF(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         recipe: str = 'default',
@@ -216,6 +232,9 @@ class IGMDSRRNMF(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -242,6 +261,7 @@ class IGMDSRRNMF(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         recipe: str = 'default',
@@ -266,6 +286,9 @@ class Autoencoder(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -288,6 +311,7 @@ class Autoencoder(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         recipe: str = 'default',
@@ -311,6 +335,9 @@ class PCA(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -322,6 +349,7 @@ class PCA(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
     ) -> None: ...
@@ -340,6 +368,9 @@ class SVD(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -351,6 +382,7 @@ class SVD(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
     ) -> None: ...
@@ -369,6 +401,9 @@ class FactorAnalysis(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -384,6 +419,7 @@ class FactorAnalysis(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 1000,
@@ -404,6 +440,9 @@ class LDA(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -415,6 +454,7 @@ class LDA(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
     ) -> None: ...
@@ -433,6 +473,9 @@ class CCA(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -446,6 +489,7 @@ class CCA(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         against: Sequence[str] | str | None = None,
@@ -465,6 +509,9 @@ class RandomProjection(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -479,6 +526,7 @@ class RandomProjection(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         distribution: str = 'gaussian',
@@ -498,6 +546,9 @@ class CUR(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -511,6 +562,7 @@ class CUR(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         rows: int | None = None,
@@ -530,6 +582,9 @@ class CMD(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -543,6 +598,7 @@ class CMD(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         rows: int | None = None,
@@ -562,6 +618,9 @@ class FastMap(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -573,6 +632,7 @@ class FastMap(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
     ) -> None: ...
@@ -591,6 +651,9 @@ class LPP(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -606,6 +669,7 @@ class LPP(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int = 10,
@@ -626,6 +690,9 @@ class PDLPP(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -645,6 +712,7 @@ class PDLPP(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int = 10,
@@ -667,6 +735,9 @@ class MDS(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -685,6 +756,7 @@ class MDS(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         variant: str = 'classical',
@@ -706,6 +778,9 @@ class Isomap(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -719,6 +794,7 @@ class Isomap(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int = 10,
@@ -738,6 +814,9 @@ class LLE(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -754,6 +833,7 @@ class LLE(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int | None = None,
@@ -774,6 +854,9 @@ class HessianLLE(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -787,6 +870,7 @@ class HessianLLE(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int | None = None,
@@ -806,6 +890,9 @@ class LaplacianEigenmaps(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -819,6 +906,7 @@ class LaplacianEigenmaps(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int | None = None,
@@ -838,6 +926,9 @@ class LTSA(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -851,6 +942,7 @@ class LTSA(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int | None = None,
@@ -870,6 +962,9 @@ class TSNE(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -885,6 +980,7 @@ class TSNE(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         perplexity: float = 30.0,
@@ -905,6 +1001,9 @@ class UMAP(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -922,6 +1021,7 @@ class UMAP(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int = 15,
@@ -943,6 +1043,9 @@ class NMF(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -967,6 +1070,7 @@ class NMF(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -991,6 +1095,9 @@ class SemiNMF(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1010,6 +1117,7 @@ class SemiNMF(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1032,6 +1140,9 @@ class DeepSemiNMF(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1053,6 +1164,7 @@ class DeepSemiNMF(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1076,6 +1188,9 @@ class DictionaryLearning(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1095,6 +1210,7 @@ class DictionaryLearning(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1117,6 +1233,9 @@ class ICA(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1134,6 +1253,7 @@ class ICA(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1155,6 +1275,9 @@ class SOM(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1176,6 +1299,7 @@ class SOM(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1199,6 +1323,9 @@ class GTM(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1222,6 +1349,7 @@ class GTM(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1246,6 +1374,9 @@ class KernelPCA(Estimator):
         One of: standard, robust, none. Default: standard.
     random_state
         The same rows and seed give the same model. Default: 0.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1263,6 +1394,7 @@ class KernelPCA(Estimator):
         *,
         scale: str = 'standard',
         random_state: int | RandomState | None = 0,
+        absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         kernel: str = 'rbf',

@@ -11,16 +11,26 @@ from pyspark.sql.types import BooleanType, NumericType, StructField
 from nmfspark.data.inference import resolve
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.locations import quote
+from nmfspark.options import Option
+
+_REPEATS = Option("sum", "How repeated pairs combine.", str, choices=("sum", "mean"))
 
 
 def from_long(
-    frame: DataFrame, row: str | Sequence[str], feature: str, value: str, keep: Sequence[str] = ()
+    frame: DataFrame,
+    row: str | Sequence[str],
+    feature: str,
+    value: str,
+    keep: Sequence[str] = (),
+    repeats: str = "sum",
 ) -> DataFrame:
     """One row per `row`, whose column `value` maps each feature to its value. There is no pivot.
 
-    A pair that is absent is 0, one whose value is null is missing, and repeated pairs add up.
+    A pair whose value is null is missing. Repeated pairs add up, or with `repeats="mean"`, which
+    suits ratings and readings, are averaged.
     Columns in `keep`, such as a label, must be the same throughout a row.
     """
+    combine = {"sum": F.sum, "mean": F.avg}[_REPEATS.checked(repeats, "repeats")]
     rows = resolve([row] if isinstance(row, str) else row, frame.columns)
     feature, value, *keep = resolve([feature, value, *keep], frame.columns)
     if feature == value or {feature, value} & {*rows, *keep}:
@@ -35,7 +45,7 @@ def from_long(
         )
     keys = [F.col(quote(name)) for name in dict.fromkeys([*rows, *keep])]
     name = F.coalesce(F.col(quote(feature)).cast("string"), F.lit("(null)")).alias(feature)
-    total = F.sum(F.col(quote(value)).cast("double")).alias(value)
+    total = combine(F.col(quote(value)).cast("double")).alias(value)
     # Both groupings hold `rows`, so one shuffle serves them.
     pairs = frame.repartition(*keys[: len(rows)]).groupBy(*keys, name).agg(total)
     entries = F.collect_list(F.struct(quote(feature), quote(value)))

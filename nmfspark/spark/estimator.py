@@ -38,6 +38,7 @@ class Reducer(Estimator[ReducerModel], ReducerParams, DefaultParamsReadable["Red
             method.require_inverse()
         label = method.label_to_read(self._get("labelCol"), "labelCol")
         layout = layout_of(dataset, self._columns(), self._get("categoricalCols") or (), label)
+        layout = settings.layout_to_read(layout)
         settings.factors_for(layout)
         staging = self._get("stagingPath") and staging_in(self._get("stagingPath"))
         with packed_table(dataset, layout, (), staging, settings.packer_for(layout)) as (table, _):

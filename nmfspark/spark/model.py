@@ -13,19 +13,20 @@ from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from nmfspark.blocks.block import tile_rows
-from nmfspark.blocks.matrix import Array, dense
-from nmfspark.data.columns import FeatureColumn, as_lists, as_vectors
+from nmfspark.blocks.matrix import Array
+from nmfspark.data.columns import as_lists, as_vectors
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError
 from nmfspark.model.fitted import Model
 from nmfspark.model.method import Training
 from nmfspark.model.overview import as_html, factor_lines
+from nmfspark.model.recommending import TOP
 from nmfspark.model.scoring import score_rows
 from nmfspark.spark.columns import require_new_names
 from nmfspark.spark.engine.packing import row_reader
 from nmfspark.spark.params import FIT_PARAMETERS, ReducerParams
 from nmfspark.spark.persistence import ModelReader, ModelWriter
+from nmfspark.spark.rebuilding import with_rebuilt_rows, with_top_features
 from nmfspark.spark.runtime.worker import task_thread_limit
 from nmfspark.spark.scan.plan import map_rows
 
@@ -33,14 +34,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from nmfspark.sklearn.estimator import Estimator
-
-_REBUILT_TYPES: dict[str, T.DataType] = {
-    "number": T.DoubleType(),
-    "array": T.ArrayType(T.DoubleType()),
-    "vector": VectorUDT(),
-    "category": T.StringType(),
-    "entries": T.MapType(T.StringType(), T.DoubleType()),
-}
 
 
 class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWritable):
@@ -117,36 +110,21 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
 
         return map_rows(dataset, embed, added)
 
-    def inverse_transform(self, dataset: DataFrame, suffix: str = "") -> DataFrame:
+    def inverse_transform(
+        self, dataset: DataFrame, suffix: str = "", *, top: int | None = None
+    ) -> DataFrame:
         """Add the features, rebuilt from the embedding in their original units.
 
         This imputes missing cells. It never replaces a column: give a `suffix` for the new ones.
+        With `top`, it adds only `top_features`: that many of the largest rebuilt features that
+        the row lacks, as an array of (`feature`, `value`).
         """
-        model = self.model
-        model.method.require_inverse()
-        inputs = model.layout.inputs
-        added = T.StructType(
-            [T.StructField(s.column + suffix, _REBUILT_TYPES[s.kind]) for s in inputs]
-        )
-        require_new_names(added.names, dataset.columns, 'Drop them, or pass suffix="_rebuilt".')
-        embeddings = FeatureLayout((FeatureColumn(self._get("outputCol"), "array", model.k),))
-        if embeddings.columns[0] not in dataset.columns:
-            raise InputError(f"The table has no column {embeddings.columns[0]!r}. Set outputCol.")
-        read = row_reader(dataset, embeddings)
-
-        def rebuild(batch: pa.RecordBatch) -> list[pa.Array]:
-            rows = read(batch)
-            embeddings.raise_if_invalid(rows.quality_counts)
-            embedding, step = dense(rows.values), 8 * tile_rows(model.layout.width)
-            absent = np.isnan(embedding).any(axis=1)
-            with task_thread_limit():
-                tiles = np.split(np.nan_to_num(embedding), range(step, len(embedding), step))
-                written = [model.layout.write(model.invert(tile)) for tile in tiles]
-            columns = [pa.concat_arrays(parts) for parts in zip(*written)]
-            places = pa.array(np.arange(len(embedding)), mask=absent)
-            return [column.take(places) for column in columns] if absent.any() else columns
-
-        return map_rows(dataset, rebuild, added)
+        self.model.method.require_inverse()
+        column = self._get("outputCol")
+        if top is None:
+            return with_rebuilt_rows(self.model, dataset, column, suffix)
+        top = TOP.checked(top, "top")
+        return with_top_features(self.model, dataset, column, suffix, top, self._layout())
 
     def _layout(self) -> FeatureLayout:
         """The model's layout, under other column names if the user has set some since the fit."""
@@ -157,9 +135,8 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
             return layout
         if len(names) != len(layout.inputs):
             raise InputError(f"The model reads {len(layout.inputs)} column(s), not {len(names)}.")
-        return FeatureLayout(
-            tuple(replace(s, column=name) for s, name in zip(layout.inputs, names))
-        )
+        inputs = tuple(replace(s, column=name) for s, name in zip(layout.inputs, names))
+        return replace(layout, inputs=inputs)
 
     def write(self) -> MLWriter:
         return ModelWriter(self)

@@ -15,6 +15,7 @@ class ReducerParams(BaseParams):
     k: Param[Any]
     scale: Param[Any]
     seed: Param[Any]
+    absent: Param[Any]
     options: Param[Any]
     labelCol: Param[Any]
     stagingPath: Param[Any]
@@ -32,6 +33,7 @@ class ReducerParams(BaseParams):
         k: int | Literal['auto'] | None = None,
         scale: str = 'standard',
         seed: int = 0,
+        absent: str = 'zero',
         options: dict[str, Any] | None = None,
         labelCol: str | None = None,
         stagingPath: str | None = None,
@@ -58,6 +60,9 @@ class ReducerParams(BaseParams):
             One of: standard, robust, none. Default: standard.
         seed
             The same rows and seed give the same model. Default: 0.
+        absent
+            What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+            for ratings and readings. One of: zero, missing. Default: zero.
         options
             The method's own parameters, by name.
         labelCol
@@ -85,6 +90,7 @@ class ReducerParams(BaseParams):
         k: int | Literal['auto'] | None = None,
         scale: str = 'standard',
         seed: int = 0,
+        absent: str = 'zero',
         options: dict[str, Any] | None = None,
         labelCol: str | None = None,
         stagingPath: str | None = None,
@@ -111,6 +117,9 @@ class ReducerParams(BaseParams):
             One of: standard, robust, none. Default: standard.
         seed
             The same rows and seed give the same model. Default: 0.
+        absent
+            What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+            for ratings and readings. One of: zero, missing. Default: zero.
         options
             The method's own parameters, by name.
         labelCol
@@ -161,6 +170,14 @@ class ReducerParams(BaseParams):
 
     def setSeed(self, value: int) -> Self:
         r"""The same rows and seed give the same model. Default: 0.
+        """
+
+    def getAbsent(self) -> str:
+        r"""What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is for ratings and readings. One of: zero, missing. Default: zero.
+        """
+
+    def setAbsent(self, value: str) -> Self:
+        r"""What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is for ratings and readings. One of: zero, missing. Default: zero.
         """
 
     def getOptions(self) -> dict[str, Any] | None:

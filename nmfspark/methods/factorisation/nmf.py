@@ -18,6 +18,7 @@ from nmfspark.blocks.matrix import Array, Arrays, row_energy
 from nmfspark.blocks.partitions import MemoryPartitions, sum_arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import Sample
+from nmfspark.methods.completing import ObservedFit
 from nmfspark.methods.factorisation.base import Factorisation
 from nmfspark.model.method import Training
 from nmfspark.numerics import divergence, nmf
@@ -46,6 +47,13 @@ class NMF(Factorisation):
     l1: float = option(0.0, "Penalty on the sizes of codes and parts; it gives zeros.", low=0)
     l2: float = option(0.0, "Penalty on the squares of codes and parts.", low=0)
 
+    @property
+    def is_plain(self) -> bool:
+        return self.loss == "frobenius" and not (self.l1 or self.l2)
+
+    def for_observed_cells(self) -> ObservedFit | None:
+        return ObservedNMF(**vars(self)) if self.is_plain else None
+
     def coding(self, width: int) -> Coding | Divergence:
         return (Divergence if self.loss == "kl" else Coding)(self.l1 * width, self.l2 * width)
 
@@ -71,12 +79,11 @@ class NMF(Factorisation):
 
     def warm_start(self, sample: Sample, training: Training) -> Array:
         block, k = sample.block, training.k
-        plain = self.loss == "frobenius" and not (self.l1 or self.l2)
         if training.start:
             W = training.start["W"]
         else:
             W = nmf.starting_parts(block, k, spectrum(block, k, training.seed), training.seed)
-        if plain:
+        if self.is_plain:
             tol = self.sample_tol if sample.whole else self.tol / 20
             return nmf.factorise(block, W, self.max_iterations, tol)[1]
         if not training.start:
@@ -159,3 +166,8 @@ class NMF(Factorisation):
                     break
                 loss = before
         return W
+
+
+@dataclass(frozen=True)
+class ObservedNMF(ObservedFit, NMF):
+    pass

@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nmfspark.blocks.matrix import Array, Arrays
+from nmfspark.methods.completing import ObservedFit
 from nmfspark.methods.neural.base import Neural
 from nmfspark.methods.neural.starts import SHALLOW
 from nmfspark.numerics.network import Layer, Wiring
@@ -27,3 +28,11 @@ class N2MFN2(Neural):
 
     def encoding_matrix(self, arrays: Arrays) -> Array | None:
         return None if self.paper else arrays["V"]
+
+    def for_observed_cells(self) -> ObservedFit | None:
+        return None if self.paper else ObservedN2MFN2(**vars(self))
+
+
+@dataclass(frozen=True)
+class ObservedN2MFN2(ObservedFit, N2MFN2):
+    pass

@@ -1,0 +1,164 @@
+"""Factors from a table's observed cells alone, by variational Bayes (Lim and Teh, 2007).
+
+A cell is `offset + code · part + noise`, with codes ≥ 0 and parts ≥ 0. Codes share one Gaussian
+prior and columns share another. Both priors and the noise are learnt from the table, so nothing
+needs tuning, and a row or column with few cells stays close to the typical one.
+
+Rows and columns are solved in turn. Each takes its most probable non-negative value, with the
+covariance that it would have without that bound. A step costs k² for each observed cell.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from nmfspark.blocks.matrix import Array, Arrays, with_data
+from nmfspark.numerics import nnls
+
+_MIN_NOISE = 1e-5  # share of the cells' mean square; less is float32 rounding
+_MIN_SPREAD = 1e-4  # share of a prior's mean variance that each direction keeps
+
+
+@dataclass(frozen=True, eq=False)
+class Completion:
+    """The fields are the model's stored arrays."""
+
+    W: Array  # k × n
+    offset: Array  # n
+    uncertainty: Array  # n × pairs: the covariance of each column's [part, offset], packed
+    code_prior: Array  # (1 + k) × k: the mean, then the covariance
+    column_prior: Array  # (2 + k) × (k + 1), likewise
+    noise: Array  # one number: the variance of a cell about its rebuilt value
+
+    def to_arrays(self) -> Arrays:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def codes(self, cells: sparse.csr_array) -> Array:
+        """rows × k, for rows whose stored cells are the observed ones."""
+        equations = self._row_equations(cells)
+        solved = [nnls.solve(_rows_last(grams), targets) for grams, targets in equations]
+        return np.concatenate([np.empty((0, len(self.W))), *solved])
+
+    def sums(self, cells: sparse.csr_array, weights: Array | None) -> Arrays:
+        """Solve each row's code, and sum what `updated` needs."""
+        k, parts = len(self.W), []
+        for grams, targets in self._row_equations(cells):
+            codes = nnls.solve(_rows_last(grams), targets, tolerance=nnls.ROUGH)
+            codes = np.column_stack([codes, np.ones(len(codes))])  # the 1 multiplies the offset
+            squares = codes[:, :, None] * codes[:, None]
+            squares[:, :k, :k] += np.linalg.inv(grams)
+            parts.append(_packed(squares))
+        weights = np.ones(cells.shape[0]) if weights is None else weights
+        squares = (np.concatenate(parts) * weights[:, None]).astype(cells.dtype, order="C")
+        codes = np.ascontiguousarray(squares[:, _places(k + 1)[k]])
+        return {
+            "grams": _pattern(cells).T @ squares,
+            "cross": cells.T @ codes,
+            "squares": squares.sum(axis=0, dtype=np.float64),
+            "energy": weights @ with_data(cells, np.square(cells.data, dtype=float)).sum(axis=1),
+        }
+
+    def updated(self, sums: Arrays) -> Completion:
+        """Solve each column for the codes behind `sums`, then fit the priors and the noise."""
+        k, counts = len(self.W), sums["grams"][:, -1]
+        columns, uncertainty = np.empty((len(counts), k + 1)), np.empty_like(self.uncertainty)
+        precision, pull = _natural(self.column_prior)
+        error, noise = float(sums["energy"]), self.noise[0]
+        for tile in _tiles(len(counts), k + 1):
+            grams, cross = sums["grams"][tile][:, _places(k + 1)], sums["cross"][tile]
+            posterior = grams / noise + precision
+            columns[tile] = solved = _with_free_offset(posterior, cross / noise + pull)
+            covariances = np.linalg.inv(posterior)
+            uncertainty[tile] = _packed(covariances)
+            fitted = np.einsum("nij,nj->ni", grams, solved)
+            error += np.vdot(solved, fitted - 2 * cross) + np.vdot(grams, covariances)
+        seen = counts > 0
+        squares = columns[seen].T @ columns[seen] / seen.sum()
+        squares += uncertainty[seen].mean(axis=0, dtype=np.float64)[_places(k + 1)]
+        code_squares = sums["squares"][_places(k + 1)] / sums["squares"][-1]
+        return Completion(
+            np.ascontiguousarray(columns[:, :k].T),
+            columns[:, k].copy(),
+            uncertainty,
+            _prior(code_squares[k, :k], code_squares[:k, :k]),
+            _prior(columns[seen].mean(axis=0), squares),
+            np.array([max(error, _MIN_NOISE * sums["energy"]) / counts.sum()]),
+        )
+
+    @cached_property
+    def _column_squares(self) -> Array:
+        """n × pairs: the expected products among each column's [part, offset]."""
+        columns = np.column_stack([self.W.T, self.offset])
+        first, second = np.triu_indices(columns.shape[1])
+        return np.ascontiguousarray(columns[:, first] * columns[:, second] + self.uncertainty)
+
+    def _row_equations(self, cells: sparse.csr_array) -> Iterator[tuple[Array, Array]]:
+        """For a tile of rows at a time, G and t such that a code minimises ½ bGbᵀ - b·t."""
+        k, noise = len(self.W), self.noise[0]
+        precision, pull = _natural(self.code_prior)
+        squares = self._column_squares.astype(cells.dtype, copy=False)
+        parts = np.ascontiguousarray(self.W.T, cells.dtype)
+        for tile in _tiles(cells.shape[0], k):
+            rows = cells[tile, :]
+            grams = (_pattern(rows) @ squares).astype(np.float64)[:, _places(k + 1)]
+            targets = rows @ parts - grams[:, :k, k]
+            yield grams[:, :k, :k] / noise + precision, targets / noise + pull
+
+
+def pair_count(k: int) -> int:
+    """How many numbers a column's packed covariance has."""
+    return (k + 1) * (k + 2) // 2
+
+
+def _with_free_offset(grams: Array, targets: Array) -> Array:
+    """Non-negative least squares, but for the last unknown, which is eliminated first."""
+    coupling = grams[:, :-1, -1] / grams[:, -1:, -1]
+    reduced = grams[:, :-1, :-1] - coupling[:, :, None] * grams[:, None, -1, :-1]
+    remaining = targets[:, :-1] - coupling * targets[:, -1:]
+    parts = nnls.solve(_rows_last(reduced), remaining, tolerance=nnls.ROUGH)
+    offset = targets[:, -1] / grams[:, -1, -1] - np.einsum("ij,ij->i", coupling, parts)
+    return np.column_stack([parts, offset])
+
+
+def _prior(mean: Array, squares: Array) -> Array:
+    covariance = squares - np.outer(mean, mean)
+    return np.vstack(
+        [mean, covariance + _MIN_SPREAD * np.eye(len(mean)) * squares.diagonal().mean()]
+    )
+
+
+def _natural(prior: Array) -> tuple[Array, Array]:
+    """A Gaussian's precision, and its product with the mean."""
+    precision = np.linalg.inv(prior[1:])
+    return precision, precision @ prior[0]
+
+
+def _pattern(cells: sparse.csr_array) -> sparse.csr_array:
+    return with_data(cells, np.ones_like(cells.data))
+
+
+def _packed(symmetric: Array) -> Array:
+    """The upper triangle of each matrix, as a row."""
+    first, second = np.triu_indices(symmetric.shape[1])
+    return symmetric[:, first, second]
+
+
+def _places(size: int) -> Array:
+    """size × size: where each entry of a symmetric matrix lies in its packed row."""
+    places = np.zeros((size, size), np.intp)
+    places[np.triu_indices(size)] = np.arange(size * (size + 1) // 2)
+    return np.asarray(np.maximum(places, places.T))
+
+
+def _rows_last(grams: Array) -> Array:
+    return np.ascontiguousarray(np.moveaxis(grams, 0, 2))
+
+
+def _tiles(count: int, size: int) -> list[slice]:
+    step = nnls.rows_at_once(size)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
