@@ -80,7 +80,7 @@ class FileSet:
     @cached_property
     def partitions(self) -> list[StructField]:
         """The columns that folders named name=value give. Keys such as shop=007 stay text."""
-        values = defaultdict(set)
+        values: dict[str, set[str]] = defaultdict(set)
         for file in self.found:
             for name, value in re.findall(r"([^/=]+)=([^/]*)(?=/)", unquote(file.uri)):
                 values[unquote(name)] |= {unquote(value)} - {_NULL_FOLDER}

@@ -90,7 +90,7 @@ def _find_header(sample: _Sample, piece: LineRange) -> int:
     lines, rows, half = list(sample.rows), list(sample.rows.values()), len(sample.rows) // 2
     numeric = sample.values[half:].sum(0) > sample.words[half:].sum(0)
     if not numeric.any():  # only its width tells a header from the text below it
-        return next(line for line, row in zip(lines, rows) if len(row) == sample.width)
+        return next((n for n, row in zip(lines, rows) if len(row) == sample.width and any(row)), 0)
     words, values = sample.words[:, numeric].mean(1), sample.values[:, numeric].mean(1)
     first = int(np.argmax(values > 0.5 if values.max() > 0.5 else (values > 0) & (words == 0)))
     if above := [i for i in range(first) if words[i] >= 0.5]:
