@@ -7,15 +7,20 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
+import pyarrow as pa
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StringType
 
+from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError
 from nmfspark.progress import showing_log
 from nmfspark.spark.columns import from_long
 from nmfspark.spark.runtime.failures import plain_errors
 from nmfspark.spark.runtime.session import require_delta, spark_session
+from nmfspark.spark.sources.cells import verbatim_type
 from nmfspark.spark.sources.source import Source, read_source
+from nmfspark.store.tables import Tables
 from nmfspark.workflows.settings import InputSettings, Settings, StoreSettings
 
 Data: TypeAlias = DataFrame | str | os.PathLike[str] | None
@@ -65,6 +70,25 @@ def open_source(
     return read_source(
         spark, settings.input, csv=csv, verbatim=lambda name: not is_number(name), is_text=is_text
     )
+
+
+def open_as_trained(
+    tables: Tables, settings: InputSettings, frame: DataFrame | None, layout: FeatureLayout
+) -> Source:
+    """Open a source to score. A column that training read as text is text, whatever it holds."""
+    numbers = {s.column.casefold() for s in layout.inputs if s.kind != "category"}
+    vocabularies = {s.column.casefold(): s.names for s in layout.inputs if s.kind == "category"}
+    if settings.long:
+        vocabularies[settings.long[-2].casefold()] = layout.inputs[0].names
+    ids = {name.casefold() for name in settings.ids} - numbers
+
+    def is_text(name: str) -> bool:
+        if (name := name.casefold()) in vocabularies:
+            return bool(verbatim_type(vocabularies[name]) == pa.string())
+        trained = tables["embeddings"].schema() if name in ids else None
+        return any(c.name.casefold() == name and c.dataType == StringType() for c in trained or ())
+
+    return open_source(tables.spark, settings, frame, lambda n: n.casefold() in numbers, is_text)
 
 
 def filtered(frame: DataFrame, where: str | None) -> DataFrame:

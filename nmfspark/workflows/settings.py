@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -91,11 +91,11 @@ class InputSettings(StoreSettings):
     long: tuple[str, ...] | None = option(
         None, "ROW,FEATURE,VALUE: the table has one line per cell.", kind=str, many=True
     )
-    format: str | None = option(None, "The files' format, if their names hide it.", kind=str)
-    separator: str | None = option(None, "CSV: the character between fields.", kind=str)
-    decimal: str | None = option(None, "CSV: the decimal mark.", kind=str)
-    header_row: int | None = option(None, "CSV: the header's line, or 0.", kind=int, low=0)
-    encoding: str | None = option(None, "CSV: the encoding, if not UTF-8.", kind=str)
+    format: str | None = like(CsvOptions, "format")
+    separator: str | None = like(CsvOptions, "separator")
+    decimal: str | None = like(CsvOptions, "decimal")
+    header_row: int | None = like(CsvOptions, "header_row")
+    encoding: str | None = like(CsvOptions, "encoding")
 
     def __post_init__(self) -> None:
         if self.long and len(self.long) < 3:
@@ -115,8 +115,7 @@ class InputSettings(StoreSettings):
         return bool(_UNSTABLE_FILTER.search(self.where or ""))
 
     def csv_options(self) -> CsvOptions:
-        given = {each.name: getattr(self, each.name) for each in fields(CsvOptions)}
-        return CsvOptions(**{name: value for name, value in given.items() if value is not None})
+        return CsvOptions(**{name: getattr(self, name) for name in options_of(CsvOptions)})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -59,7 +59,7 @@ def evaluate(
     separator
         CSV: the character between fields.
     decimal
-        CSV: the decimal mark.
+        CSV: the decimal mark. One of: ., ,.
     header_row
         CSV: the header's line, or 0.
     encoding
@@ -151,7 +151,7 @@ def train(
     separator
         CSV: the character between fields.
     decimal
-        CSV: the decimal mark.
+        CSV: the decimal mark. One of: ., ,.
     header_row
         CSV: the header's line, or 0.
     encoding
@@ -233,7 +233,7 @@ def transform(
     separator
         CSV: the character between fields.
     decimal
-        CSV: the decimal mark.
+        CSV: the decimal mark. One of: ., ,.
     header_row
         CSV: the header's line, or 0.
     encoding

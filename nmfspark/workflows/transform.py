@@ -41,7 +41,7 @@ from nmfspark.workflows.inputs import (
     Data,
     filtered,
     job_session,
-    open_source,
+    open_as_trained,
     select_rows,
     settings_for,
 )
@@ -89,8 +89,7 @@ def _plan(spark: SparkSession, settings: TransformSettings, frame: DataFrame | N
         log.info("Run %s is newer, but of another lineage. Promote it to use it.", runs[-1].run_id)
     model = tables.model(run.run_id)
     settings = _with_shape_of(run, settings)
-    numbers = {s.column.casefold() for s in model.layout.inputs if s.kind != "category"}
-    source = open_source(spark, settings, frame, lambda name: name.casefold() in numbers)
+    source = open_as_trained(tables, settings, frame, model.layout)
     ids = list(dict.fromkeys(resolve(settings.ids, source.frame.columns, "id column")))
     require_unreserved_names(ids)
     output.require_ids(ids)
