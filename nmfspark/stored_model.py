@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmfspark.blocks.matrix import Array, Arrays
+from nmfspark.data.auto_scaling import AutoScaling
 from nmfspark.data.columns import FeatureColumn, as_lists
 from nmfspark.data.folding import Folding
 from nmfspark.data.layout import FeatureLayout
@@ -142,12 +143,13 @@ def from_records(records: pa.Table) -> Model:
     layout = FeatureLayout(inputs, label and _input(label), header["layout"].get("absent", "zero"))
     method = make_method(header["method"], header["options"])
     completing = method.for_observed_cells() if header.get("observed_cells") else None
+    kind = AutoScaling if "origin" in groups["scaling"] else Scaling
     return Model(
         completing or method,
         header["seed"],
         header["scale"],
         layout,
-        (ObservedScaling if completing else Scaling)(**groups["scaling"]),
+        (ObservedScaling if completing else kind)(**groups["scaling"]),
         header["unit"],
         Folding(layout.width, **groups["folding"]) if groups["folding"] else None,
         groups[""],

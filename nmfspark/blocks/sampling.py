@@ -55,7 +55,7 @@ def with_keys(block: Block, seed: int, steps: int = _STEPS_PER_UNIT) -> Block:
 
 def uniform(keys: Array, stream: int = 0) -> Array:
     """A number in (0, 1] for each key. Different streams are independent."""
-    return np.asarray(((_mix(keys + np.uint64(stream + 1)) >> np.uint64(11)) + 1.0) / 2.0**53)
+    return np.asarray(((mix(keys + np.uint64(stream + 1)) >> np.uint64(11)) + 1.0) / 2.0**53)
 
 
 def draw(aggregate: Aggregate, rows: int, energy: float, size: int, seed: int) -> Sample:
@@ -199,8 +199,8 @@ def _keys(rounded: Matrix, labels: Array | None, seed: int) -> Array:
     coefficients, multipliers = _hash_constants(rounded.shape[1])
     keys = (rounded @ coefficients).astype(np.int64).view(np.uint64) @ multipliers
     if labels is not None:
-        keys = _mix(keys) + labels.astype(np.uint64)
-    return _mix(keys + _mix(np.array([seed + 1], np.uint64)))
+        keys = mix(keys) + labels.astype(np.uint64)
+    return mix(keys + mix(np.array([seed + 1], np.uint64)))
 
 
 @lru_cache(maxsize=4)
@@ -210,7 +210,7 @@ def _hash_constants(width: int) -> tuple[Array, Array]:
     return random.randint(-16, 17, (width, _PROJECTIONS)).astype(np.float32), multipliers
 
 
-def _mix(keys: Array) -> Array:
+def mix(keys: Array) -> Array:
     """The SplitMix64 finaliser: every input bit changes half of the output bits."""
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -63,7 +63,7 @@ class CrossProducts:
         )
 
     def moments(self) -> Moments:
-        """Signs are not tracked, as only folding needs them."""
+        """Ranges are not tracked, as only folding and `auto` need them."""
         sums = (matrix.diagonal() for matrix in (self.counts, self.totals, self.products))
         count, total, squares = sums
-        return Moments.about(self.origin, count, total, squares, np.zeros(len(count), bool))
+        return Moments.about(self.origin, count, total, squares, *np.full((2, len(count)), np.nan))

@@ -1,4 +1,4 @@
-"""Per-feature counts, means and variances, in a form that merges without losing precision."""
+"""Per-feature counts, means, variances and ranges, in a form that merges precisely."""
 
 from __future__ import annotations
 
@@ -18,7 +18,12 @@ class Moments:
     count: Array  # observed cells
     mean: Array
     squares: Array  # sum of squared deviations from the mean
-    negative: Array  # whether any value is below zero
+    lowest: Array  # NaN if no cell is observed, as is `highest`
+    highest: Array
+
+    @property
+    def negative(self) -> Array:
+        return np.asarray(self.lowest < 0)
 
     @property
     def variance(self) -> Array:
@@ -29,19 +34,21 @@ class Moments:
         share = other.count / np.maximum(count, 1)
         gap = other.mean - self.mean
         squares = self.squares + other.squares + gap * (gap * self.count * share)
-        return Moments(count, self.mean + gap * share, squares, self.negative | other.negative)
+        extremes = np.fmin(self.lowest, other.lowest), np.fmax(self.highest, other.highest)
+        return Moments(count, self.mean + gap * share, squares, *extremes)
 
     @staticmethod
     def empty(width: int) -> Moments:
-        return Moments(np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width, bool))
+        return Moments(*np.zeros((3, width)), *np.full((2, width), np.nan))
 
     @staticmethod
     def about(
-        origin: Array, count: Array, total: Array, squares: Array, negative: Array
+        origin: Array, count: Array, total: Array, squares: Array, lowest: Array, highest: Array
     ) -> Moments:
         """From the sum, and the sum of squares, of deviations from `origin`."""
         offset = total / np.maximum(count, 1)
-        return Moments(count, origin + offset, np.maximum(squares - offset * total, 0), negative)
+        about_mean = np.maximum(squares - offset * total, 0)
+        return Moments(count, origin + offset, about_mean, lowest, highest)
 
     @staticmethod
     def of(raw: Raw, absent: str = "zero") -> Moments:
@@ -50,15 +57,16 @@ class Moments:
 
 def _of_dense(raw: Array) -> Moments:
     # Deviations from one of the column's own values keep a huge mean out of the squares.
-    lowest = np.nan_to_num(np.fmin.reduce(raw, axis=0))
-    deviations = raw - lowest
+    lowest, highest = np.fmin.reduce(raw, axis=0), np.fmax.reduce(raw, axis=0)
+    origin = np.nan_to_num(lowest)
+    deviations = raw - origin
     total = deviations.sum(axis=0)
     count = np.full(raw.shape[1], float(len(raw)))
     if np.isnan(total).any():
         count -= np.isnan(deviations).sum(axis=0)
         total = np.fmax(deviations, 0, out=deviations).sum(axis=0)
     squares = np.einsum("ij,ij->j", deviations, deviations)
-    return Moments.about(lowest, count, total, squares, lowest < 0)
+    return Moments.about(origin, count, total, squares, lowest, highest)
 
 
 def _of_sparse(raw: sparse.csr_array, absent: str) -> Moments:
@@ -71,5 +79,7 @@ def _of_sparse(raw: sparse.csr_array, absent: str) -> Moments:
     deviations = data - guess[columns]
     total = np.bincount(columns, deviations, width) - zeros * guess
     squares = np.bincount(columns, deviations**2, width) + zeros * guess**2
-    negative = np.bincount(columns[data < 0], minlength=width) > 0
-    return Moments.about(guess, count, total, squares, negative)
+    lowest, highest = (np.where(zeros > 0, 0.0, np.nan) for _ in range(2))
+    np.fmin.at(lowest, columns, data)
+    np.fmax.at(highest, columns, data)
+    return Moments.about(guess, count, total, squares, lowest, highest)

@@ -8,13 +8,13 @@ different units do not.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, Arrays, SparseRows, Unstored, stored_where, with_data
+from nmfspark.blocks.matrix import Array, SparseRows, Unstored, stored_where, with_data
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.moments import Moments, Raw
 from nmfspark.data.packing import PackedBlock
@@ -41,8 +41,10 @@ class ObservedScaling(Scaling):
     def tiles(self, packed: PackedBlock) -> Iterator[Block]:
         yield self.apply(RawBlock(packed.unpacked(), packed.complete, packed.labels), np.float32)
 
-    def to_arrays(self) -> Arrays:
-        return super().to_arrays() | {"absent_is_missing": self.absent_is_missing}
+    def select(self, columns: Array) -> ObservedScaling:
+        every = np.broadcast_to(self.absent_is_missing, self.mean.shape)
+        some = Scaling.select(replace(self, absent_is_missing=every), columns)
+        return replace(some, absent_is_missing=self.absent_is_missing)
 
 
 def observed_cells(raw: Raw, absent_is_missing: bool) -> sparse.csr_array:

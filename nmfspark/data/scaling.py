@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +17,8 @@ from nmfspark.data.moments import Moments, Raw
 from nmfspark.data.packing import PackedBlock
 from nmfspark.errors import InputError, quoted_list
 
-SCALES = ("standard", "robust", "none")
+SCALES = ("auto", "counts", "standard", "robust", "none")
+Self = TypeVar("Self", bound="Scaling")
 _ROUNDING = 4 * np.finfo(np.float64).eps  # a relative spread below this is no signal
 _LARGEST_FILL = 32  # a scaled zero further out would cancel the stored float32 values
 
@@ -40,11 +42,26 @@ class Scaling:
     def scaled_mean(self) -> Array:
         return np.asarray((self.mean - self.shift) * self.gain)
 
+    @property
+    def is_linear(self) -> bool:
+        return self.knee is None
+
+    def select(self: Self, columns: Array) -> Self:
+        """The scaling of these columns alone."""
+        return replace(self, **{name: array[columns] for name, array in self.to_arrays().items()})
+
+    def compressed(self, values: Array, columns: Array | slice = slice(None)) -> Array:
+        """g(values), whose last axis runs over `columns`."""
+        return values if self.knee is None else np.asarray(np.arcsinh(values / self.knee[columns]))
+
+    def expanded(self, values: Array) -> Array:
+        """The inverse of g, for whole rows."""
+        return values if self.knee is None else np.asarray(np.sinh(values) * self.knee)
+
     def apply(self, rows: RawBlock, dtype: type = np.float64) -> Block:
-        raw = compress(rows.values, self.knee)
-        if isinstance(raw, sparse.csr_array):
-            return self._sparse_block(raw, rows, dtype)
-        scaled = raw - self.shift
+        if isinstance(rows.values, sparse.csr_array):
+            return self._sparse_block(rows.values, rows, dtype)
+        scaled = self.compressed(rows.values) - self.shift
         scaled *= self.gain
         return self._dense_block(scaled.astype(dtype, copy=False), rows.complete, rows.labels)
 
@@ -53,28 +70,32 @@ class Scaling:
         if packed.centre is None or packed.unit is None:
             yield self.apply(RawBlock(packed.values, packed.complete, packed.labels), np.float32)
             return
-        largest = np.finfo(np.float32).max
-        gain = np.minimum(packed.unit * self.gain, largest).astype(np.float32)
-        offset = ((packed.centre - self.shift) * self.gain).astype(np.float32)
-        step = tile_rows(len(gain))
+        scaled, step = self._tile_scaler(packed.centre, packed.unit), tile_rows(len(self.mean))
         for start in range(0, len(packed), step):
             values = packed.values[start : start + step]
             labels = None if packed.labels is None else packed.labels[start : start + step]
-            if self.knee is None:
-                scaled = values * gain
-                scaled += offset
-                yield self._dense_block(scaled, packed.complete, labels)
-            else:
-                raw = values * packed.unit + packed.centre
-                yield self.apply(RawBlock(raw, packed.complete, labels), np.float32)
+            yield self._dense_block(scaled(values), packed.complete, labels)
 
     def invert(self, scaled: Array) -> Array:
         """Rows in the user's units. A column that training never observed comes back as NaN."""
         values = np.where(self.constant, self.mean, scaled * self.spread + self.shift)
-        if self.knee is not None:
-            values = np.sinh(values) * self.knee
+        values = self.expanded(values)
         values[:, self.observed == 0] = np.nan
         return values
+
+    def _tile_scaler(self, centre: Array, unit: Array) -> Callable[[Array], Array]:
+        """The function from packed float32 values to scaled ones."""
+        gain, offset = as_float32(unit * self.gain), as_float32((centre - self.shift) * self.gain)
+
+        def linear(values: Array) -> Array:
+            scaled: Array = values * gain
+            scaled += offset
+            return scaled
+
+        def curved(values: Array) -> Array:
+            return as_float32((self.compressed(values * unit + centre) - self.shift) * self.gain)
+
+        return linear if self.knee is None else curved
 
     def _dense_block(self, scaled: Array, complete: bool, labels: Array | None) -> Block:
         if complete:
@@ -87,26 +108,34 @@ class Scaling:
         return Block(scaled, missing, labels=labels)
 
     def _sparse_block(self, raw: sparse.csr_array, rows: RawBlock, dtype: type) -> Block:
-        zero = -self.shift * self.gain
+        at_zero = self.compressed(np.zeros(len(self.mean)))
+        zero = (at_zero - self.shift) * self.gain
         far = np.abs(zero) > _LARGEST_FILL  # such columns have almost no zeros, so store them all
         fill = np.where(far, 0, zero)
-        data = raw.data
+        data = self.compressed(raw.data, raw.indices)
         missing = None
         if not rows.complete:
             absent = np.isnan(data)
             data = np.where(absent, self.mean[raw.indices], data)
             missing = with_data(raw, absent).copy()
             missing.eliminate_zeros()
+        if at_zero.any():
+            data = data - at_zero[raw.indices]
         if far.any():
-            stored = _with_far_columns(with_data(raw, data), far, self.shift, self.gain)
+            stored = _with_far_columns(with_data(raw, data), far, self.shift - at_zero, self.gain)
         else:
             stored = with_data(raw, data * self.gain[raw.indices])
         values = SparseRows(with_data(stored, stored.data.astype(dtype)), fill.astype(dtype))
         return Block(values, missing, labels=rows.labels)
 
     def to_arrays(self) -> Arrays:
-        names = ("mean", "shift", "spread", "constant", "observed", "knee")
-        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        arrays = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: array for name, array in arrays.items() if array is not None}
+
+
+def as_float32(values: Array) -> Array:
+    largest = np.finfo(np.float32).max
+    return np.asarray(np.clip(values, -largest, largest), np.float32)
 
 
 def _with_far_columns(
@@ -143,7 +172,7 @@ def log_magnitudes(raw: Raw) -> Arrays:
 
 def standard_scaling(moments: Moments, layout: FeatureLayout, knee: Array | None = None) -> Scaling:
     """Z-scores. A categorical column's indicators share one spread, and so a variance of 1."""
-    constant = _constant(moments, layout)
+    constant = constant_features(moments, layout)
     variance = np.where(constant, 0, moments.variance)
     for source, span in layout.spans():
         if source.kind == "category":
@@ -156,7 +185,7 @@ def unit_scaling(moments: Moments, layout: FeatureLayout, centred: bool) -> tupl
 
     A categorical column weighs as much as the average numeric one.
     """
-    constant = _constant(moments, layout)
+    constant = constant_features(moments, layout)
     energy = moments.variance + (0 if centred else moments.mean**2)
     numeric = np.ones(layout.width, bool)
     spread = np.ones(layout.width)
@@ -170,7 +199,7 @@ def unit_scaling(moments: Moments, layout: FeatureLayout, centred: bool) -> tupl
     return Scaling(moments.mean, shift, spread, constant, moments.count), unit
 
 
-def _constant(moments: Moments, layout: FeatureLayout) -> Array:
+def constant_features(moments: Moments, layout: FeatureLayout) -> Array:
     if len(huge := np.flatnonzero(~np.isfinite(moments.variance))):
         names = quoted_list(layout.features[index] for index in huge)
         raise InputError(f"The values of {names} are too large to square. Rescale them.")

@@ -3,32 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields
 from functools import partial, reduce
 from operator import add
 from typing import TypeAlias
 
 import numpy as np
 
-from nmfspark.blocks.matrix import Array, Arrays
-from nmfspark.blocks.partitions import MemoryPartitions, Partitions, sum_arrays
+from nmfspark.blocks.matrix import Arrays
+from nmfspark.blocks.partitions import MemoryPartitions, Partitions
 from nmfspark.blocks.passes import Blocks
 from nmfspark.data.columns import QualityCounts
 from nmfspark.data.cross_products import CrossProducts
 from nmfspark.data.layout import FeatureLayout, RawBlock
-from nmfspark.data.moments import Moments
-from nmfspark.data.observed import pooled_scaling
+from nmfspark.data.moments import Moments, Raw
 from nmfspark.data.packing import PackedBlock, pack
-from nmfspark.data.scaling import (
-    Scaling,
-    compress,
-    log_magnitudes,
-    standard_scaling,
-    unit_scaling,
-)
+from nmfspark.data.row_sample import RowSample, RowSampler
+from nmfspark.data.scaled_table import Inheritance, ScaledTable, ScaleRequest, scale_table
+from nmfspark.data.scaling import Scaling
 from nmfspark.errors import InputError, quoted_list
 
+Sampler: TypeAlias = Callable[[Raw], RowSample]
 _MAX_MAGNITUDE = 1e150  # squares of this, and of its reciprocal, still fit in float64
 
 
@@ -41,16 +37,18 @@ class TableStats:
     cells: int = 0  # stored ones
     quality_counts: QualityCounts = field(default_factory=Counter)
     cross_products: CrossProducts | None = None
+    sample: RowSample | None = None  # None only if there are no rows
 
-    def __add__(self, other: TableStats) -> TableStats:
+    @staticmethod
+    def merged(parts: Sequence[TableStats]) -> TableStats:
+        products = [part.cross_products for part in parts if part.cross_products]
         return TableStats(
-            self.moments + other.moments,
-            self.rows + other.rows,
-            self.cells + other.cells,
-            self.quality_counts + other.quality_counts,
-            self.cross_products + other.cross_products
-            if self.cross_products and other.cross_products
-            else None,
+            reduce(add, (part.moments for part in parts)),
+            sum(part.rows for part in parts),
+            sum(part.cells for part in parts),
+            reduce(add, (part.quality_counts for part in parts)),
+            reduce(add, products) if products else None,
+            RowSample.merged([part.sample for part in parts if part.sample]),
         )
 
     @property
@@ -60,25 +58,38 @@ class TableStats:
     def to_arrays(self) -> Arrays:
         totals = {"totals": np.array([self.rows, self.cells])}
         if self.cross_products:
-            totals |= {
-                f"cross_products.{name}": array for name, array in vars(self.cross_products).items()
-            }
+            totals |= prefixed("cross_products", vars(self.cross_products))
+        if self.sample:
+            totals |= prefixed("sample", self.sample.to_arrays())
         return vars(self.moments) | totals | quality_counts_to_arrays(self.quality_counts)
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> TableStats:
         moments = Moments(*(arrays[each.name] for each in fields(Moments)))
         rows, cells = arrays["totals"].tolist()
-        cross_products = None
-        if "cross_products.origin" in arrays:
-            cross_products = CrossProducts(
-                *(arrays[f"cross_products.{each.name}"] for each in fields(CrossProducts))
-            )
-        return TableStats(moments, rows, cells, quality_counts_from_arrays(arrays), cross_products)
+        products, sample = unprefixed("cross_products", arrays), unprefixed("sample", arrays)
+        return TableStats(
+            moments,
+            rows,
+            cells,
+            quality_counts_from_arrays(arrays),
+            CrossProducts(**products) if products else None,
+            RowSample.from_arrays(sample) if sample else None,
+        )
 
 
 def merge_stats(parts: Iterable[Arrays]) -> Arrays:
-    return reduce(add, map(TableStats.from_arrays, parts)).to_arrays()
+    stats = map(TableStats.from_arrays, parts)  # two at a time, as each holds a sample
+    return reduce(lambda total, part: TableStats.merged([total, part]), stats).to_arrays()
+
+
+def prefixed(group: str, arrays: Arrays) -> Arrays:
+    return {f"{group}.{name}": array for name, array in arrays.items()}
+
+
+def unprefixed(group: str, arrays: Arrays) -> Arrays:
+    start = f"{group}."
+    return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
 
 
 def quality_counts_to_arrays(quality_counts: QualityCounts) -> Arrays:
@@ -90,20 +101,30 @@ def quality_counts_from_arrays(arrays: Arrays) -> QualityCounts:
     return Counter({(what, name): int(count) for (what, _, name), count in named})
 
 
-def pack_with_stats(rows: RawBlock) -> tuple[PackedBlock, TableStats]:
+def pack_with_stats(
+    rows: RawBlock, sampler: Sampler = RowSample.of
+) -> tuple[PackedBlock, TableStats]:
     packed, moments = pack(rows)
-    return packed, TableStats(moments, len(packed), packed.values.size, rows.quality_counts)
+    sample = sampler(rows.values)
+    return packed, TableStats(
+        moments, len(packed), packed.values.size, rows.quality_counts, sample=sample
+    )
 
 
-def cross_product_stats(rows: RawBlock) -> tuple[None, TableStats]:
+def cross_product_stats(rows: RawBlock, sampler: Sampler = RowSample.of) -> tuple[None, TableStats]:
     """For a fit that makes no pass: sum the rows' products, and keep no block."""
-    cross_products = CrossProducts.of(rows)
+    products, sample = CrossProducts.of(rows), sampler(rows.values)
     return None, TableStats(
-        cross_products.moments(), rows.values.shape[0], 0, rows.quality_counts, cross_products
+        products.moments(), rows.values.shape[0], 0, rows.quality_counts, products, sample
     )
 
 
 Packer: TypeAlias = Callable[[RawBlock], tuple[PackedBlock | None, TableStats]]
+
+
+def new_packer(keeps_blocks: bool = True) -> Packer:
+    """The packer for one scan."""
+    return partial(pack_with_stats if keeps_blocks else cross_product_stats, sampler=RowSampler())
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,13 +132,13 @@ class ScannedTable:
     partitions: Partitions  # of PackedBlock
     layout: FeatureLayout
     stats: TableStats
-    _scaled: dict[tuple[str, bool], tuple[Blocks, Scaling, float]] = field(default_factory=dict)
+    _scaled: dict[ScaleRequest, ScaledTable] = field(default_factory=dict)
 
     @staticmethod
     def in_memory(
         layout: FeatureLayout, packs: Sequence[tuple[PackedBlock | None, TableStats]]
     ) -> ScannedTable:
-        stats = reduce(add, (stats for _, stats in packs))
+        stats = TableStats.merged([stats for _, stats in packs])
         return ScannedTable(MemoryPartitions([packed for packed, _ in packs]), layout, stats)
 
     def check(self) -> None:
@@ -136,73 +157,16 @@ class ScannedTable:
                 )
 
     def scaled(self, scale: str, centred: bool) -> tuple[Blocks, Scaling, float]:
-        """The blocks under `scale`, their scaling, and the unit that `"none"` divides by.
+        """The blocks, scaling and unit for a method that does not fold."""
+        scaled = self.scaled_for(ScaleRequest(scale, centred))
+        return scaled.blocks, scaled.scaling, scaled.unit
 
-        `centred` lets `"none"` subtract the means too, for methods that would anyway.
-        """
-        request = (scale, centred and scale == "none")
+    def scaled_for(self, request: ScaleRequest, parent: Inheritance | None = None) -> ScaledTable:
+        """Fits that make the same request share the result, and so the samples drawn from it."""
+        if parent:
+            return scale_table(self, request, parent)
+        if request.scale in ("standard", "robust"):  # the same for every method
+            request = ScaleRequest(request.scale)
         if request not in self._scaled:
-            if scale == "none":
-                scaling, unit = unit_scaling(self.stats.moments, self.layout, centred)
-                self._scaled[request] = self._blocks(scaling, self.stats.moments), scaling, unit
-            else:
-                knee = self._knee() if scale == "robust" else None
-                moments = self.stats.moments if knee is None else self._compressed_moments(knee)
-                scaling = standard_scaling(moments, self.layout, knee)
-                self._scaled[request] = self._blocks(scaling, moments), scaling, 1.0
+            self._scaled[request] = scale_table(self, request)
         return self._scaled[request]
-
-    def observed(self, scale: str) -> tuple[Blocks, Scaling, float]:
-        """Like `scaled`, for blocks that store only the observed cells."""
-        knee = self._knee() if scale == "robust" else None
-        moments = self.stats.moments if knee is None else self._compressed_moments(knee)
-        is_missing = self.layout.absent == "missing"
-        scaling, unit = pooled_scaling(moments, knee, scale, is_missing)
-        cells_per_row = moments.count.sum() / self.stats.rows
-        return replace(self._blocks(scaling, moments), cells_per_row=cells_per_row), scaling, unit
-
-    def _blocks(self, scaling: Scaling, moments: Moments) -> Blocks:
-        used = scaling.spread > 0
-        squares = moments.variance + (moments.mean - scaling.shift) ** 2
-        rows = self.stats.rows
-        energy = (squares * moments.count)[used] @ scaling.spread[used] ** -2.0 / rows
-        return Blocks(
-            self.partitions,
-            scaling.tiles,
-            rows,
-            self.layout.width,
-            float(energy),
-            self.stats.cells / rows,
-            complete=not self.stats.missing,
-            second_moments=self._second_moments(scaling),
-        )
-
-    def _second_moments(self, scaling: Scaling) -> Array | None:
-        if self.stats.cross_products is None or scaling.knee is not None:
-            return None
-        covariance = self.stats.cross_products.about(scaling.mean).products / self.stats.rows
-        means = scaling.scaled_mean
-        return np.asarray(
-            covariance * np.outer(scaling.gain, scaling.gain) + np.outer(means, means)
-        )
-
-    def _knee(self) -> Array:
-        sums = self.partitions.run(_log_magnitudes, sum_arrays)
-        return np.asarray(np.exp(sums["logs"] / np.maximum(sums["count"], 1)))
-
-    def _compressed_moments(self, knee: Array) -> Moments:
-        summarise = partial(_moments, knee=knee, absent=self.layout.absent)
-        return Moments(**self.partitions.run(summarise, _merge_moments))
-
-
-def _log_magnitudes(partition: Iterator[PackedBlock]) -> Arrays:
-    return sum_arrays(log_magnitudes(packed.unpacked()) for packed in partition)
-
-
-def _moments(partition: Iterator[PackedBlock], knee: Array, absent: str) -> Arrays:
-    compressed = (compress(packed.unpacked(), knee) for packed in partition)
-    return _merge_moments(vars(Moments.of(raw, absent)) for raw in compressed)
-
-
-def _merge_moments(parts: Iterable[Arrays]) -> Arrays:
-    return vars(reduce(add, (Moments(**part) for part in parts)))

@@ -9,12 +9,14 @@ import numpy as np
 
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.passes import Blocks
+from nmfspark.data.auto_scaling import AutoScaling
 from nmfspark.data.columns import MAX_MASKED_VALUES
 from nmfspark.data.cross_products import MAX_CROSS_PRODUCT_FEATURES
 from nmfspark.data.folding import Folding
 from nmfspark.data.layout import ABSENT, FeatureLayout
+from nmfspark.data.scaled_table import Inheritance, ScaledTable, ScaleRequest, scale_observed_cells
 from nmfspark.data.scaling import SCALES, Scaling
-from nmfspark.data.table import Packer, ScannedTable, cross_product_stats, pack_with_stats
+from nmfspark.data.table import Packer, ScannedTable, new_packer
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.limits import MAX_FACTORS, MAX_WEIGHTS
 from nmfspark.model.auto_k import AUTO, choose_k
@@ -37,8 +39,10 @@ class FitSettings:
         kind=int, low=1, high=MAX_FACTORS, words=(AUTO,),
     )  # fmt: skip
     scale: str = option(
-        "standard",
-        "standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.",
+        "auto",
+        "auto: decided from each column's values; standard in the paper recipe. counts: damped, "
+        "with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores. "
+        "none: as is.",
         choices=SCALES,
     )
     seed: int = option(0, "The same rows and seed give the same model.", low=0, high=2**53)
@@ -52,7 +56,14 @@ class FitSettings:
     def __post_init__(self) -> None:
         for name, declared in options_of(self).items():
             object.__setattr__(self, name, declared.checked(getattr(self, name), name))
+        if self.scale == "auto" and self.method.paper:
+            object.__setattr__(self, "scale", "standard")
         if self.absent == "missing":
+            if self.scale == "counts":
+                raise InputError(
+                    "The scale counts takes an absent cell as 0, so absent cannot be missing. "
+                    "Use the scale auto for ratings and readings."
+                )
             if not (method := self.method.for_observed_cells()):
                 raise InputError(
                     f"{self.method.name} cannot take absent cells as missing. Only n2mfn2 in its "
@@ -95,9 +106,9 @@ class FitSettings:
 
     def packer_for(self, layout: FeatureLayout) -> Packer:
         """What the scan of a table should keep, if nothing but this fit will use it."""
-        in_one_scan = self.method.needs_only_moments and self.scale != "robust"
+        in_one_scan = self.method.needs_only_moments and self.scale in ("standard", "none")
         fits = layout.width <= MAX_CROSS_PRODUCT_FEATURES and self.k != AUTO
-        return cross_product_stats if in_one_scan and fits else pack_with_stats
+        return new_packer(keeps_blocks=not (in_one_scan and fits))
 
 
 def fit_model(
@@ -105,17 +116,19 @@ def fit_model(
     settings: FitSettings,
     listener: Callable[[Metric], None] | None = None,
     parent: Model | None = None,
+    rescale: bool = False,
 ) -> tuple[Model, Training]:
-    """With a `parent`, an earlier fit with the same settings, keep its factors' identity."""
+    """With a `parent`, an earlier fit with the same settings, keep its factors' identity.
+
+    What `auto` or `counts` decided for the parent's columns is kept too, unless `rescale` is set.
+    """
     table.check()
-    if _few_are_observed(table):
+    if _few_are_observed(table) and settings.scale != "counts":
         settings = replace(settings, method=settings.method.for_observed_cells() or settings.method)
     method, layout = settings.method, table.layout
     k = settings.factors_for(layout)
-    if isinstance(method, Completing):
-        scaled, scaling, unit = table.observed(settings.scale)
-    else:
-        scaled, scaling, unit = table.scaled(settings.scale, method.centres)
+    prepared = _scaled(table, settings, None if rescale else parent)
+    scaled, scaling, unit = prepared.blocks, prepared.scaling, prepared.unit
     if isinstance(k, int):
         training = Training(k, settings.seed, layout.features)
     else:
@@ -123,12 +136,12 @@ def fit_model(
     if parent and parent.k != training.k:
         training.notes.append(f"The last run had k = {parent.k}, so its factors were not kept.")
         parent = None
+    training.notes += prepared.notes
     if not scaled.energy:
         raise _all_dead(method, table, scaling)
     data, folding = scaled, None
     if method.folds:
-        signed = table.stats.moments.negative | (settings.scale != "none")
-        folding = Folding(layout.width, np.flatnonzero(signed))
+        folding = Folding(layout.width, prepared.signed)
         data = data.map(folding, len(folding.sources))
 
     def fit(start: Arrays | None) -> tuple[Model, Training]:
@@ -144,7 +157,7 @@ def fit_model(
     model, report = fit(None)
     if not all(np.isfinite(array).all() for array in (*model.arrays.values(), model.output.scale)):
         raise InputError(
-            f"{method.name} diverged on this table. Try its default options, or scale='robust'."
+            f"{method.name} diverged on this table. Try its default options, or another scale."
         )
     if len(model.output.dead) == model.k:
         raise _all_dead(method, table, scaling)
@@ -158,6 +171,16 @@ def fit_model(
             f"The model holds {rows:,} of your rows. Protect it as you protect the table."
         )
     return model, report
+
+
+def _scaled(table: ScannedTable, settings: FitSettings, parent: Model | None) -> ScaledTable:
+    method, inheritance = settings.method, None
+    if isinstance(method, Completing):
+        return scale_observed_cells(table, settings.scale)
+    if parent and isinstance(parent.scaling, AutoScaling):
+        inheritance = Inheritance(parent.scaling, parent.layout.features)
+    request = ScaleRequest(settings.scale, method.centres, method.folds, method.ignores_row_size)
+    return table.scaled_for(request, inheritance)
 
 
 def _few_are_observed(table: ScannedTable) -> bool:

@@ -107,6 +107,16 @@ class Method(ABC):
         return len(features)
 
     @property
+    def paper(self) -> bool:
+        """Whether it trains as the thesis does, which is on z-scores."""
+        return False
+
+    @property
+    def ignores_row_size(self) -> bool:
+        """Whether twice a row has twice its codes, so that training may resize the rows."""
+        return False
+
+    @property
     def epoch_limit(self) -> int | None:
         """The length of a progress bar, if the method has one."""
         return getattr(self, "max_epochs", None)

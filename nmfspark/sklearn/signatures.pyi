@@ -18,8 +18,9 @@ class N2MFN2(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -45,7 +46,7 @@ class N2MFN2(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -66,8 +67,9 @@ class DN3MF(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -97,7 +99,7 @@ class DN3MF(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -120,8 +122,9 @@ class MDSRNMF(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -151,7 +154,7 @@ class MDSRNMF(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -174,8 +177,9 @@ class IGMDSRNMF(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -205,7 +209,7 @@ class IGMDSRNMF(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -228,8 +232,9 @@ class IGMDSRRNMF(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -259,7 +264,7 @@ class IGMDSRRNMF(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -282,8 +287,9 @@ class Autoencoder(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -309,7 +315,7 @@ class Autoencoder(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -331,8 +337,9 @@ class PCA(Estimator):
         Number of factors, or auto; if unset, 10 or as many as the table allows. A number below
         1 is the share of variance to explain.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -347,7 +354,7 @@ class PCA(Estimator):
         self,
         n_components: float | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -364,8 +371,9 @@ class SVD(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -380,7 +388,7 @@ class SVD(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -397,8 +405,9 @@ class FactorAnalysis(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -417,7 +426,7 @@ class FactorAnalysis(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -436,8 +445,9 @@ class LDA(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -452,7 +462,7 @@ class LDA(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -469,8 +479,9 @@ class CCA(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -487,7 +498,7 @@ class CCA(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -505,8 +516,9 @@ class RandomProjection(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -524,7 +536,7 @@ class RandomProjection(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -542,8 +554,9 @@ class CUR(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -560,7 +573,7 @@ class CUR(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -578,8 +591,9 @@ class CMD(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -596,7 +610,7 @@ class CMD(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -614,8 +628,9 @@ class FastMap(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -630,7 +645,7 @@ class FastMap(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -647,8 +662,9 @@ class LPP(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -667,7 +683,7 @@ class LPP(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -686,8 +702,9 @@ class PDLPP(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -710,7 +727,7 @@ class PDLPP(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -731,8 +748,9 @@ class MDS(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -754,7 +772,7 @@ class MDS(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -774,8 +792,9 @@ class Isomap(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -792,7 +811,7 @@ class Isomap(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -810,8 +829,9 @@ class LLE(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -831,7 +851,7 @@ class LLE(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -850,8 +870,9 @@ class HessianLLE(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -868,7 +889,7 @@ class HessianLLE(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -886,8 +907,9 @@ class LaplacianEigenmaps(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -904,7 +926,7 @@ class LaplacianEigenmaps(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -922,8 +944,9 @@ class LTSA(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -940,7 +963,7 @@ class LTSA(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -958,8 +981,9 @@ class TSNE(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -978,7 +1002,7 @@ class TSNE(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -997,8 +1021,9 @@ class UMAP(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -1019,7 +1044,7 @@ class UMAP(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -1039,8 +1064,9 @@ class NMF(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -1068,7 +1094,7 @@ class NMF(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -1091,8 +1117,9 @@ class SemiNMF(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -1115,7 +1142,7 @@ class SemiNMF(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -1136,8 +1163,9 @@ class DeepSemiNMF(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -1162,7 +1190,7 @@ class DeepSemiNMF(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -1184,8 +1212,9 @@ class DictionaryLearning(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -1208,7 +1237,7 @@ class DictionaryLearning(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -1229,8 +1258,9 @@ class ICA(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -1251,7 +1281,7 @@ class ICA(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -1271,8 +1301,9 @@ class SOM(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -1297,7 +1328,7 @@ class SOM(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -1319,8 +1350,9 @@ class GTM(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -1347,7 +1379,7 @@ class GTM(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,
@@ -1370,8 +1402,9 @@ class KernelPCA(Estimator):
     n_components
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
@@ -1392,7 +1425,7 @@ class KernelPCA(Estimator):
         self,
         n_components: int | Literal['auto'] | None = None,
         *,
-        scale: str = 'standard',
+        scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
         categorical: Sequence[str] | str | None = None,

@@ -31,7 +31,7 @@ class ReducerParams(BaseParams):
         *,
         method: str = 'n2mfn2',
         k: int | Literal['auto'] | None = None,
-        scale: str = 'standard',
+        scale: str = 'auto',
         seed: int = 0,
         absent: str = 'zero',
         options: dict[str, Any] | None = None,
@@ -56,8 +56,9 @@ class ReducerParams(BaseParams):
         k
             Number of factors, or auto; if unset, 10 or as many as the table allows.
         scale
-            standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-            One of: standard, robust, none. Default: standard.
+            auto: decided from each column's values; standard in the paper recipe. counts: damped,
+            with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+            none: as is. One of: auto, counts, standard, robust, none. Default: auto.
         seed
             The same rows and seed give the same model. Default: 0.
         absent
@@ -88,7 +89,7 @@ class ReducerParams(BaseParams):
         *,
         method: str = 'n2mfn2',
         k: int | Literal['auto'] | None = None,
-        scale: str = 'standard',
+        scale: str = 'auto',
         seed: int = 0,
         absent: str = 'zero',
         options: dict[str, Any] | None = None,
@@ -113,8 +114,9 @@ class ReducerParams(BaseParams):
         k
             Number of factors, or auto; if unset, 10 or as many as the table allows.
         scale
-            standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-            One of: standard, robust, none. Default: standard.
+            auto: decided from each column's values; standard in the paper recipe. counts: damped,
+            with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+            none: as is. One of: auto, counts, standard, robust, none. Default: auto.
         seed
             The same rows and seed give the same model. Default: 0.
         absent
@@ -157,11 +159,11 @@ class ReducerParams(BaseParams):
         """
 
     def getScale(self) -> str:
-        r"""standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts. One of: standard, robust, none. Default: standard.
+        r"""auto: decided from each column's values; standard in the paper recipe. counts: damped, with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores. none: as is. One of: auto, counts, standard, robust, none. Default: auto.
         """
 
     def setScale(self, value: str) -> Self:
-        r"""standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts. One of: standard, robust, none. Default: standard.
+        r"""auto: decided from each column's values; standard in the paper recipe. counts: damped, with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores. none: as is. One of: auto, counts, standard, robust, none. Default: auto.
         """
 
     def getSeed(self) -> int:

@@ -56,6 +56,8 @@ class EvaluateSettings(FeatureSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_run_id(self.run_id)
+        if self.as_thesis and self.scale == "auto":
+            object.__setattr__(self, "scale", "standard")
         if self.k and self.fractions:
             raise InputError("--fractions stands in for --k. Give one of them.")
         if not self.methods:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
 from nmfspark.data.layout import FeatureLayout
@@ -15,6 +16,7 @@ from nmfspark.workflows.identity import changed_settings, settings_text
 from nmfspark.workflows.settings import TrainSettings
 
 _FIT = {"method", "options", "seed", "scale", "absent", "weight"}
+_DEFAULT_SCALES = ("auto", "standard")  # now, and in version 0.1.0
 SELECTION = {"features", "exclude", "categorical", "long"}
 
 
@@ -27,9 +29,8 @@ class Parent(NamedTuple):
 
 
 def with_scale_of(stored: str, settings: TrainSettings) -> TrainSettings:
-    """For a job that names no scale: an earlier run's, if that was the default of its release."""
-    was_default = json.loads(stored)["scale"] == "standard"
-    return replace(settings, scale="standard") if was_default else settings
+    """For a job that names no scale: the same settings with an earlier run's."""
+    return replace(settings, scale=json.loads(stored)["scale"])
 
 
 def find_parent(
@@ -45,7 +46,12 @@ def find_parent(
     """
     inputs = {(source.column, source.kind) for source in layout.inputs}
     newest = {run.lineage: run for run in runs}
-    for run in sorted(newest.values(), key=lambda run: run.finished_at, reverse=True):
+
+    def preference(run: RunRow) -> tuple[bool, datetime]:
+        """A trial of another scale must not take over a schedule that names none."""
+        return json.loads(run.settings)["scale"] in _DEFAULT_SCALES, run.finished_at
+
+    for run in sorted(newest.values(), key=preference, reverse=True):
         own = settings if scale_is_given else with_scale_of(run.settings, settings)
         changed = set(changed_settings(run.settings, settings_text(own)))
         k = json.loads(run.settings)["k"]

@@ -182,7 +182,9 @@ class TrainSettings(FeatureSettings):
         if self.output and not self.ids:
             raise InputError("--output needs --id, so that its rows can be joined to the source.")
         check_run_id(self.run_id)
-        self.fit_settings().method.label_to_read(self.label, "--label")
+        fit = self.fit_settings()
+        fit.method.label_to_read(self.label, "--label")
+        object.__setattr__(self, "scale", fit.scale)  # the paper recipe turns auto into standard
 
     def fit_settings(self) -> FitSettings:
         return FitSettings(self.methods_named([self.method])[0], self.k, self.scale, self.seed)

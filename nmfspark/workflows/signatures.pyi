@@ -28,7 +28,7 @@ def evaluate(
     features: Sequence[str] | str | None = None,
     exclude: Sequence[str] | str | None = None,
     categorical: Sequence[str] | str | None = None,
-    scale: str = 'standard',
+    scale: str = 'auto',
     seed: int = 0,
     options: dict[str, Any] | None = None,
     methods: Sequence[str] | str = ('n2mfn2', 'nmf', 'pca'),
@@ -74,8 +74,9 @@ def evaluate(
     categorical
         Columns to one-hot encode, with wildcards.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     seed
         The same rows and seed give the same model. Default: 0.
     options
@@ -120,7 +121,7 @@ def train(
     features: Sequence[str] | str | None = None,
     exclude: Sequence[str] | str | None = None,
     categorical: Sequence[str] | str | None = None,
-    scale: str = 'standard',
+    scale: str = 'auto',
     seed: int = 0,
     options: dict[str, Any] | None = None,
     method: str = 'n2mfn2',
@@ -166,8 +167,9 @@ def train(
     categorical
         Columns to one-hot encode, with wildcards.
     scale
-        standard: z-scores. robust: asinh, then z-scores, for amounts. none: as is, for counts.
-        One of: standard, robust, none. Default: standard.
+        auto: decided from each column's values; standard in the paper recipe. counts: damped,
+        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
+        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
     seed
         The same rows and seed give the same model. Default: 0.
     options

@@ -12,7 +12,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from nmfspark.data.layout import FeatureLayout
-from nmfspark.data.table import ScannedTable
+from nmfspark.data.table import ScannedTable, new_packer
 from nmfspark.errors import InputError
 from nmfspark.model.drift import Profile
 from nmfspark.model.fitting import fit_model
@@ -124,11 +124,12 @@ class _Job:
 
         label = settings.fit_settings().method.label_to_read(columns.label, "--label")
         layout = layout_for(self.frame, columns, settings, label)
-        has_scale = self.scale_is_given or previous is not None
+        has_scale = self.scale_is_given or settings.fresh or previous is not None
         last = find_parent(self.runs, self.settings, layout, self.tables.model, has_scale)
         self.settings = replace(self.settings, scale=last.settings.scale)
         last.settings.fit_settings().factors_for(layout)  # refuses an impossible k
-        with packed_table(self.frame, layout, columns.key_columns, self.staging) as (table, packed):
+        packing = packed_table(self.frame, layout, columns.key_columns, self.staging, new_packer())
+        with packing as (table, packed):
             # The rows' checksum catches what a snapshot does not, such as a random filter.
             data_id = digest(self.source.fingerprint, packed.rows, packed.checksum)
             if previous:
@@ -169,7 +170,7 @@ class _Job:
         saved = CheckpointedPartitions(table.partitions, tables, run_id, seconds, retry)
         with epoch_listener(fit.method.epoch_limit) as listener:
             checkpointed = replace(table, partitions=saved)
-            model, training = fit_model(checkpointed, fit, listener, parent)
+            model, training = fit_model(checkpointed, fit, listener, parent, self.scale_is_given)
         if not any(metric.name == "parent_similarity" for metric in training.metrics):
             # The factors were not matched: --k auto may have chosen another k.
             attempt = replace(attempt, parent_run_id=None)

@@ -10,7 +10,7 @@ from tests.tables import planted
 
 @pytest.mark.parametrize("rank", [3, 8, 20, 40])
 def test_auto_finds_the_planted_rank(rank):
-    fitted = PCA("auto").fit(planted(1500, 100, rank, noise=0.3))
+    fitted = PCA("auto", scale="standard").fit(planted(1500, 100, rank, noise=0.3))
     curve = fitted.history_.query("name == 'rank_error'").set_index("k")["value"]
     assert abs(fitted.n_components_ - rank) <= 1
     assert curve.idxmin() == rank < curve.index.max()
@@ -19,7 +19,7 @@ def test_auto_finds_the_planted_rank(rank):
 def test_auto_copes_with_gaps_wide_sparse_rows_and_a_method_that_folds():
     random = np.random.default_rng(0)
     gappy = np.where(random.random((600, 40)) < 0.1, np.nan, planted(600, 40, 5, noise=0.3))
-    assert N2MFN2("auto").fit(gappy).n_components_ == 5
+    assert N2MFN2("auto", scale="standard").fit(gappy).n_components_ == 5
     topics = sparse.random(6, 900, 0.04, random_state=0).toarray()
     counts = random.poisson(20 * topics[random.integers(6, size=300)])
     assert PCA("auto", scale="none").fit(sparse.csr_array(counts)).n_components_ == 5  # centred
@@ -31,7 +31,7 @@ def test_a_fifth_of_the_cells_missing_does_not_hide_a_weak_factor(seed):
     table = random.gamma(2, size=(500, 3)) @ random.gamma(1, size=(3, 14))
     table += random.normal(0, 0.02, table.shape)
     table[random.random(table.shape) < 0.2] = np.nan
-    assert PCA("auto").fit(table).n_components_ == 3
+    assert PCA("auto", scale="standard").fit(table).n_components_ == 3
     assert SVD("auto", scale="none").fit(table).n_components_ == 3
 
 
@@ -39,8 +39,8 @@ def test_auto_keeps_within_what_the_table_and_the_method_allow():
     table = planted(200, 12, 5)
     assert LDA("auto").fit(table, np.arange(200) % 3).n_components_ <= 2
     for little in (table[:2], table[:, :1]):
-        assert PCA("auto").fit(little).n_components_ == 1
-    assert PCA("auto").fit(planted(200, 12, 5, noise=0)).n_components_ == 5
+        assert PCA("auto", scale="standard").fit(little).n_components_ == 1
+    assert PCA("auto", scale="standard").fit(planted(200, 12, 5, noise=0)).n_components_ == 5
 
 
 def test_the_closed_form_equals_holding_each_cell_aside_in_turn():

@@ -51,6 +51,10 @@ class NMF(Factorisation):
     def is_plain(self) -> bool:
         return self.loss == "frobenius" and not (self.l1 or self.l2)
 
+    @property
+    def ignores_row_size(self) -> bool:
+        return not self.l1
+
     def for_observed_cells(self) -> ObservedFit | None:
         return ObservedNMF(**vars(self)) if self.is_plain else None
 

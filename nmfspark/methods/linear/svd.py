@@ -16,3 +16,7 @@ class SVD(PCA):
 
     name = "svd"
     centres = False
+
+    @property
+    def ignores_row_size(self) -> bool:
+        return True

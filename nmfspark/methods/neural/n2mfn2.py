@@ -26,6 +26,10 @@ class N2MFN2(Neural):
     def wiring(self) -> Wiring:
         return _AS_PUBLISHED if self.paper else SHALLOW
 
+    @property
+    def ignores_row_size(self) -> bool:
+        return not self.paper
+
     def encoding_matrix(self, arrays: Arrays) -> Array | None:
         return None if self.paper else arrays["V"]
 
