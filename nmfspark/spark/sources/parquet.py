@@ -21,7 +21,8 @@ from nmfspark.spark.sources.files import FileSet, on_executors
 from nmfspark.spark.sources.table_logs import SPARK_ERRORS
 
 log = logging.getLogger(__name__)
-_TYPE_ERRORS = re.compile(r"PARQUET_TYPE_|TIME_TYPE|Illegal Parquet|CANNOT_MERGE|Failed (to )?merg")
+# Spark 3.5 answers a half float with a NullPointerException.
+_TYPE_ERRORS = re.compile("PARQUET_TYPE_|TIME_TYPE|Illegal Parquet|CANNOT_MERGE|NullPointer")
 _NEAREST_IN_SPARK = {
     pa.float16(): pa.float32(),
     pa.uint8(): pa.int16(),
