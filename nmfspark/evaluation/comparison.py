@@ -1,7 +1,5 @@
 """Fit every method at every k, score each embedding on every fold, and gather the results."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections import defaultdict
@@ -21,8 +19,8 @@ from nmfspark.evaluation.significance import Results, significance
 from nmfspark.evaluation.splits import FOLDS, ScoredRows, as_rows
 from nmfspark.model.assessment import Assessment
 from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.model.metric_row import MetricRow
 from nmfspark.model.scoring import score_rows
-from nmfspark.store.schemas import MetricRow
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,6 @@
 Trustworthiness and continuity are Venna and Kaski's (2001); Q_NX is Lee and Verleysen's (2009).
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

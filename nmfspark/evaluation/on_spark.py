@@ -1,10 +1,8 @@
 """An evaluation's work on Spark: sample the scanned blocks, hold rows out, and run the scores."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -15,36 +13,30 @@ from pyspark.sql import SparkSession
 from scipy import sparse
 
 from nmfspark.blocks.codec import arrays_from_bytes, arrays_to_bytes, as_cell
-from nmfspark.blocks.matrix import Array, Arrays, csr_from_arrays, csr_to_arrays
+from nmfspark.blocks.matrix import Array, csr_from_arrays, csr_to_arrays
 from nmfspark.blocks.sampling import uniform
 from nmfspark.data.columns import FeatureColumn, as_text
 from nmfspark.data.layout import FeatureLayout
-from nmfspark.data.moments import Moments
 from nmfspark.data.packing import PackedBlock
-from nmfspark.data.table import ScannedTable, TableStats, merge_stats, pack_with_stats
+from nmfspark.data.table import ScannedTable, merge_stats, pack_with_stats
 from nmfspark.errors import InputError
 from nmfspark.evaluation.comparison import Task
 from nmfspark.evaluation.scores import Score
 from nmfspark.evaluation.splits import ScoredRows, as_rows, quotas
-from nmfspark.spark.engine.cached_blocks import (
-    CachedBlocks,
-    StoredBlock,
-    cache_blocks,
-    stored_blocks_of,
-)
+from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced, StoredBlock
 from nmfspark.spark.engine.checksum import checksum
-from nmfspark.spark.engine.packing import PackedPartitions
+from nmfspark.spark.engine.packing import table_of
 from nmfspark.spark.engine.storage import Staging
 from nmfspark.spark.runtime.arrow_types import Batches
-from nmfspark.spark.runtime.settings import temporary_conf
+from nmfspark.spark.runtime.frames import map_in_arrow
 from nmfspark.spark.runtime.worker import task_thread_limit
 
 MAX_CLASSES = 100
 
 
 @dataclass(frozen=True)
-class Keys:
-    """Reads the columns that the blocks carry."""
+class KeyColumns:
+    """Reads the ids, label and group from the blocks' key columns."""
 
     ids: Sequence[str]
     label: FeatureColumn | None
@@ -59,14 +51,14 @@ class Keys:
     def groups(self, stored: StoredBlock) -> Array | None:
         return _hashed(stored, [self.group]) if self.group else None
 
-    def chances(self, stored: StoredBlock, seed: int) -> Array:
-        """A uniform number for each row, from its id or else its place."""
-        keys = _hashed(stored, self.ids) if self.ids else _places(stored).astype(np.uint64)
+    def random_keys(self, stored: StoredBlock, seed: int) -> Array:
+        """A uniform number for each row, from its id or else its row number."""
+        keys = _hashed(stored, self.ids) if self.ids else stored.row_numbers.astype(np.uint64)
         return uniform(hash_array(keys), seed)
 
 
 def classes_of(cached: CachedBlocks, column: str) -> tuple[FeatureColumn, Array]:
-    """The label's values, and the rows that have each."""
+    """The label's classes, and how many rows have each."""
 
     def count(stored_blocks: Iterator[StoredBlock]) -> Batches:
         counts: Counter[str] = Counter()
@@ -77,8 +69,7 @@ def classes_of(cached: CachedBlocks, column: str) -> tuple[FeatureColumn, Array]
                 break
         yield pa.record_batch([[json.dumps(counts)]], ["counts"])
 
-    with temporary_conf(cached.spark, cached.settings):
-        parts = cached.map(count, "counts string").collect()
+    parts = cached.collect(count, "counts string")
     counts = sum((Counter(json.loads(part.counts)) for part in parts), Counter[str]())
     if not 2 <= len(counts) <= MAX_CLASSES:
         found = f"more than {MAX_CLASSES}" if len(counts) > MAX_CLASSES else len(counts)
@@ -87,91 +78,80 @@ def classes_of(cached: CachedBlocks, column: str) -> tuple[FeatureColumn, Array]
             f"{MAX_CLASSES} classes. Bin it in a view, or leave out --label."
         )
     names = tuple(sorted(counts))
-    return FeatureColumn(column, "category", len(names), names), np.array(
-        [counts[n] for n in names]
-    )
+    label = FeatureColumn(column, "category", len(names), names)
+    return label, np.array([counts[name] for name in names])
 
 
-def draw(
-    cached: CachedBlocks, keys: Keys, counts: Array, width: int, size: int, seed: int
+def draw_sample(
+    cached: CachedBlocks, keys: KeyColumns, counts: Array, width: int, size: int, seed: int
 ) -> ScoredRows:
-    """A stratified sample, in one pass over the blocks. `counts` are the classes' rows."""
+    """A stratified sample, in one pass over the blocks. `counts` has each class's row count."""
     wanted = quotas(counts, size)
     # Tasks send a few more than are wanted. The last limit is for rows without a label.
     limits = np.append((wanted + 6 * np.sqrt(wanted) + 20) / counts, -1)
 
     def candidates(stored_blocks: Iterator[StoredBlock]) -> Batches:
         for stored in stored_blocks:
-            classes, chances = keys.classes(stored), keys.chances(stored, seed)
-            if len(rows := np.flatnonzero(chances <= limits[classes])):
-                per_row = {"class": classes, "chance": chances, "place": _places(stored)}
+            classes, draws = keys.classes(stored), keys.random_keys(stored, seed)
+            if len(rows := np.flatnonzero(draws <= limits[classes])):
+                per_row = {"class": classes, "draw": draws, "row": stored.row_numbers}
                 per_row |= {} if (groups := keys.groups(stored)) is None else {"group": groups}
                 arrays = {name: column[rows] for name, column in per_row.items()}
-                values = _chosen(stored, rows)
+                values = _values_of(stored, rows)
                 is_dense = isinstance(values, np.ndarray)
                 arrays |= {"dense": values} if is_dense else csr_to_arrays("sparse", values)
                 yield pa.record_batch([as_cell(arrays_to_bytes(arrays))], ["data"])
 
-    with temporary_conf(cached.spark, cached.settings):
-        parts = [arrays_from_bytes(r.data) for r in cached.map(candidates, "data binary").collect()]
-    classes, chances, places = (
-        np.concatenate([part[name] for part in parts]) for name in ("class", "chance", "place")
+    parts = [arrays_from_bytes(row.data) for row in cached.collect(candidates, "data binary")]
+    classes, draws, numbers = (
+        np.concatenate([part[name] for part in parts]) for name in ("class", "draw", "row")
     )
     groups = np.concatenate([part["group"] for part in parts]) if keys.group else None
     values = _stacked(
         [p["dense"] if "dense" in p else csr_from_arrays("sparse", p, width) for p in parts]
     )
-    order = np.argsort(chances, kind="stable")
+    order = np.argsort(draws, kind="stable")
     rows = np.concatenate([order[classes[order] == c][:count] for c, count in enumerate(wanted)])
-    drawn = ScoredRows(values, classes if keys.label else None, groups, places, cached.rows)
+    drawn = ScoredRows(values, classes if keys.label else None, groups, numbers, cached.rows)
     return drawn[rows].shuffled(seed)
 
 
 @contextmanager
 def table_without(
     cached: CachedBlocks,
-    keys: Keys,
+    keys: KeyColumns,
     layout: FeatureLayout,
     sample: ScoredRows,
     staging: Staging,
     held_out: Array,
 ) -> Iterator[ScannedTable]:
-    """The other rows, with their own tally, so that not even the scaling has seen the held out.
+    """The other rows, with their own statistics, so that not even scaling sees held-out rows.
 
     They are packed anew, which costs less than filtering them in every pass of every fit.
     """
-    barred = (sample.places if sample.groups is None else sample.groups)[held_out]
+    excluded = (sample.row_numbers if sample.groups is None else sample.groups)[held_out]
 
-    def produce(batches: Batches) -> Iterator[tuple[StoredBlock, Arrays]]:
-        for stored in stored_blocks_of(batches):
-            units = _places(stored) if (groups := keys.groups(stored)) is None else groups
-            if len(kept := np.flatnonzero(~np.isin(units, barred))):
+    def produce(stored_blocks: Iterator[StoredBlock]) -> Produced:
+        for stored in stored_blocks:
+            units = stored.row_numbers if (groups := keys.groups(stored)) is None else groups
+            if len(kept := np.flatnonzero(~np.isin(units, excluded))):
                 labels = keys.classes(stored)[kept] if layout.label else None
-                rows = as_rows(_chosen(stored, kept), labels)
+                rows = as_rows(_values_of(stored, kept), labels)
                 packed, stats = pack_with_stats(rows)
                 yield StoredBlock(len(kept), checksum(rows), packed.to_arrays()), stats.to_arrays()
 
-    spark, summary_bytes = cached.spark, 64 * layout.width
-    with (
-        temporary_conf(spark, cached.settings),
-        cache_blocks(spark, cached.mapper(), produce, merge_stats, summary_bytes, staging) as rest,
-    ):
-        stats = (
-            TableStats.from_arrays(rest.summary)
-            if rest.rows
-            else TableStats(Moments.empty(layout.width))
-        )
-        yield ScannedTable(PackedPartitions(rest), layout, stats)
+    with cached.cache_mapped(produce, merge_stats, staging) as rest:
+        yield table_of(rest, layout)
 
 
 def run_tasks(spark: SparkSession, tasks: Sequence[Task]) -> list[list[Score]]:
-    def run(batches: Iterable[pa.RecordBatch]) -> Batches:
+    def run(batches: Batches) -> Batches:
         for number in (number for batch in batches for number in batch.column(0).to_pylist()):
             with task_thread_limit():
                 yield pa.record_batch([[number], [json.dumps(tasks[number]())]], ["task", "scores"])
 
     numbers = spark.range(0, len(tasks), 1, len(tasks))
-    rows = sorted(numbers.mapInArrow(run, "task long, scores string").collect())
+    rows = sorted(map_in_arrow(numbers, run, "task long, scores string").collect())
     return [[Score(*fields) for fields in json.loads(row.scores)] for row in rows]
 
 
@@ -180,12 +160,8 @@ def _column(stored: StoredBlock, name: str) -> pa.Array:
     return stored.key_columns.column(name).combine_chunks()
 
 
-def _places(stored: StoredBlock) -> Array:
-    return np.arange(stored.first_row, stored.first_row + stored.rows)
-
-
 def _hashed(stored: StoredBlock, names: Sequence[str]) -> Array:
-    """Equal for equal values, and so for all nulls."""
+    """A hash of each row's values in these columns. All nulls hash alike."""
     total = np.zeros(stored.rows, np.uint64)
     for name in names:
         column = _column(stored, name)
@@ -195,9 +171,9 @@ def _hashed(stored: StoredBlock, names: Sequence[str]) -> Array:
     return total
 
 
-def _chosen(stored: StoredBlock, rows: Array) -> Array | sparse.csr_array:
+def _values_of(stored: StoredBlock, rows: Array) -> Array | sparse.csr_array:
     packed = PackedBlock.from_arrays(stored.arrays)
-    if isinstance(packed.values, np.ndarray):  # this way round, a feature's values stay together
+    if isinstance(packed.values, np.ndarray):  # transposed, to keep column-major order
         return replace(packed, values=packed.values.T.take(rows, axis=1).T).unpacked()
     return packed.values[rows, :]
 

@@ -1,7 +1,5 @@
 """An evaluation's metrics as one ranked table."""
 
-from __future__ import annotations
-
 import pandas as pd
 
 from nmfspark.evaluation.names import CLASSIFICATION, CLUSTERING, FIT, OK, STRUCTURE, UNREDUCED

@@ -1,7 +1,5 @@
 """Every score of one embedding on one fold. This is the work of one Spark task."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Which differences between methods are more than chance."""
 
-from __future__ import annotations
-
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -14,7 +12,7 @@ from scipy import stats
 
 from nmfspark.blocks.matrix import Array
 from nmfspark.evaluation.names import FAILED, LEVEL, OK, SIGNIFICANCE, UNREDUCED, ScoreName
-from nmfspark.store.schemas import MetricRow
+from nmfspark.model.metric_row import MetricRow
 
 PAIRED_TEST = (
     "corrected resampled paired t-test over the folds (Nadeau and Bengio), with the "

@@ -33,16 +33,17 @@ class ScoredRows:
     values: Raw
     labels: Array | None  # class numbers
     groups: Array | None  # a number for each subject
-    places: Array  # each row's number in the table
+    row_numbers: Array  # in the table
     table_rows: int
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.row_numbers)
 
     def __getitem__(self, rows: Array) -> ScoredRows:
         """`rows` are numbers, not a mask."""
         labels, groups = (None if c is None else c[rows] for c in (self.labels, self.groups))
-        return ScoredRows(self.values[rows, :], labels, groups, self.places[rows], self.table_rows)
+        numbers = self.row_numbers[rows]
+        return ScoredRows(self.values[rows, :], labels, groups, numbers, self.table_rows)
 
     @property
     def classes(self) -> Array:

@@ -1,7 +1,5 @@
 """What a report shows, held on the driver. Its size does not grow with the table's rows."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -62,15 +60,15 @@ class RunData:
         return losses.fillna({"stage": "epochs", "split": "all"})
 
     @property
-    def kin(self) -> list[RunRow]:
-        """The runs with this one's settings, itself among them. Only their errors compare."""
+    def same_lineage(self) -> list[RunRow]:
+        """This run, its parents and its refits. Only their errors are comparable."""
         return [run for run in self.runs or [self.row] if run.lineage == self.row.lineage]
 
     @property
     def drifts(self) -> list[ScoringRow]:
         """The scorings by those runs that measured a drift, oldest first."""
-        kin = {run.run_id for run in self.kin}
-        measured = (row for row in self.scorings if row.run_id in kin and row.drift is not None)
+        run_ids = {run.run_id for run in self.same_lineage}
+        measured = (row for row in self.scorings if row.run_id in run_ids and row.drift is not None)
         return sorted(measured, key=lambda row: row.scored_at)
 
     def __repr__(self) -> str:

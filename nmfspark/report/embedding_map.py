@@ -1,7 +1,5 @@
 """A map of a sample of the embedding, coloured by label."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """An evaluation's conclusions, in sentences. docs/report.md lists the thresholds."""
 
-from __future__ import annotations
-
 import pandas as pd
 
 from nmfspark.evaluation.names import FAILED, OK, SIGNIFICANCE, UNREDUCED

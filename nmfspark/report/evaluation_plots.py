@@ -1,7 +1,5 @@
 """Plots of an evaluation. Each takes what `evaluate` returned, or a store."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

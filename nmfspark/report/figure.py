@@ -1,7 +1,5 @@
 """What every plot shares: its size, colours, and the escaping of users' names."""
 
-from __future__ import annotations
-
 import base64
 import io
 import unicodedata

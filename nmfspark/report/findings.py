@@ -1,7 +1,5 @@
 """What a reader should conclude from one part of a report."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """How the label relates to a sample of the embedding."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors

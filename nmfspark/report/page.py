@@ -1,7 +1,5 @@
 """The report as one HTML page, which holds its own style and pictures."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

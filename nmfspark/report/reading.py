@@ -1,7 +1,5 @@
 """Gather what a report shows from a store. Spark does the sorting, and few rows leave it."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 
@@ -15,12 +13,13 @@ from pyspark.sql.types import NumericType
 from nmfspark.errors import InputError, unknown_name
 from nmfspark.locations import quote
 from nmfspark.model.fitted import Model
+from nmfspark.model.metric_row import MetricRow
 from nmfspark.report.data import EvaluationData, RowSample, RunData, WorstRow
 from nmfspark.spark.engine.scoring import ROW_ID
 from nmfspark.spark.runtime.frames import to_table
 from nmfspark.store.delta import is_in
 from nmfspark.store.residuals import largest_residuals
-from nmfspark.store.schemas import EvaluationRow, MetricRow, RunRow, ScoringRow, as_table
+from nmfspark.store.schemas import EvaluationRow, RunRow, ScoringRow, as_table
 from nmfspark.store.store import Store
 from nmfspark.store.tables import Tables, run_concurrently
 
@@ -49,7 +48,7 @@ def read_run(source: Any, run_id: str | None = None, rows: int = SAMPLE_ROWS) ->
         tables.runs,
         lambda: tables.records("scorings", ScoringRow),
     )
-    worst = _explained(tables, run, model, worst)
+    worst = _with_residuals(tables, run, model, worst)
     loadings = model.loadings if model.has_components else None
     return RunData(run, loadings, metrics, sample, run.key_columns, worst, runs, scorings)
 
@@ -59,7 +58,7 @@ def read_evaluation(source: Any, run_id: str | None = None) -> EvaluationData:
     if isinstance(getattr(source, "row", None), EvaluationRow):
         return EvaluationData(source.row, source.metrics)
     tables = _tables_of(source)
-    row = _chosen(tables, "evaluation", tables.evaluations(), run_id)
+    row = _find_row(tables, "evaluation", tables.evaluations(), run_id)
     return EvaluationData(row, _metrics(tables, row.run_id))
 
 
@@ -67,11 +66,11 @@ def read(source: Any, run_id: str | None = None) -> RunData | EvaluationData:
     """A store's run or evaluation: by default, whichever finished last."""
     tables = _tables_of(source)
     runs, evaluations = run_concurrently(tables.runs, tables.evaluations)
-    row = _chosen(tables, "run or evaluation", [*runs, *evaluations], run_id)
+    row = _find_row(tables, "run or evaluation", [*runs, *evaluations], run_id)
     return (read_run if isinstance(row, RunRow) else read_evaluation)(source, row.run_id)
 
 
-def _chosen(tables: Tables, kind: str, rows: list[Any], run_id: str | None) -> Any:
+def _find_row(tables: Tables, kind: str, rows: list[Any], run_id: str | None) -> Any:
     newest_first = {r.run_id: r for r in sorted(rows, key=lambda r: r.finished_at, reverse=True)}
     if not rows:
         raise InputError(f"The store {tables.location} has no finished {kind}. Check --store.")
@@ -127,7 +126,7 @@ def _largest_errors(embeddings: DataFrame, run: RunRow) -> pa.Table:
     return to_table(ranked.select("error", texts, *(c.alias(f"id_{i}") for i, c in enumerate(ids))))
 
 
-def _explained(tables: Tables, run: RunRow, model: Model, worst: pa.Table) -> list[WorstRow]:
+def _with_residuals(tables: Tables, run: RunRow, model: Model, worst: pa.Table) -> list[WorstRow]:
     ids = worst.drop_columns(["error", "texts"])
     residuals = largest_residuals(tables, run, model, ids) if len(worst) else {}
     rows = enumerate(zip(worst["texts"].to_pylist(), worst["error"].to_pylist()))

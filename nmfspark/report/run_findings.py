@@ -1,7 +1,5 @@
 """A run's conclusions, in sentences. docs/report.md lists the thresholds."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 
@@ -13,11 +11,12 @@ from nmfspark.model.method import StopReason
 from nmfspark.report.data import RunData, named
 from nmfspark.report.findings import Finding, counted, in_words, percent
 from nmfspark.report.labels import label_numbers, nearest_labels
+from nmfspark.store.schemas import Status
 
 _STILL_FALLING = 1e-3  # of the loss, in the last step
 _WEAK_LINK, _STRONG_LINK = 0.15, 0.6  # from 0 for chance to 1 for certainty
 _ROUNDING = 1e-4
-_FAR_ROW = 5  # times the median error
+_OUTLIER = 5  # times the median error
 _DRIFTED = 1.25
 _SAME_FACTOR = 0.9  # cosine
 
@@ -106,12 +105,12 @@ def _rows(data: RunData) -> Finding | None:
     times = worst / max(typical, worst * _ROUNDING / 10)
     size = "far above" if times > 1 / _ROUNDING else f"{times:,.{int(times < 10)}f} times"
     detail = f"That is {worst:.3g} against {typical:.3g}."
-    culprits = Counter(row.feature for row in data.worst if row.feature).most_common(1)
-    if culprits and (count := culprits[0][1]) > max(len(data.worst) / 2, 1):
-        detail += f" In {count} of the {len(data.worst)} worst, “{culprits[0][0]}” is furthest off."
-    if times > _FAR_ROW:
+    common = Counter(row.feature for row in data.worst if row.feature).most_common(1)
+    if common and (count := common[0][1]) > max(len(data.worst) / 2, 1):
+        detail += f" In {count} of the {len(data.worst)} worst, “{common[0][0]}” is furthest off."
+    if times > _OUTLIER:
         detail += " Check such rows in the source: they are mistakes, or cases the factors miss."
-    return Finding(f"The worst row's error is {size} the median.", detail, times > _FAR_ROW)
+    return Finding(f"The worst row's error is {size} the median.", detail, times > _OUTLIER)
 
 
 def _training(data: RunData) -> Finding:
@@ -144,7 +143,7 @@ def _refit(data: RunData) -> Finding | None:
         return None
     parent, dead = data.row.parent_run_id, dead_factors(data)
     cosines = {name: cosine for name, cosine in cosines.items() if name not in dead} or cosines
-    detail = f"Each was matched to its namesake in run “{parent}”. The lowest cosine is "
+    detail = f"Factors were matched to those of run “{parent}”. The lowest cosine is "
     detail += f"{min(cosines.values()):.3f}, where 1 is identical."
     if changed := [name for name, cosine in cosines.items() if cosine < _SAME_FACTOR]:
         advice = " Check whatever reads these factors before you promote this run."
@@ -163,7 +162,7 @@ def _drift(data: RunData) -> Finding | None:
         f"On {last.scored_at:%Y-%m-%d}, {counted(last.rows_scored, 'row')} had {last.drift:.2f} "
         "times the training error."
     )
-    if last.status == "refused":
+    if last.status == Status.REFUSED:
         reason = last.reason or "That was past --max-drift, so nothing was published."
         return Finding("The last scoring was refused.", f"{detail} {reason}", True)
     if (last.drift or 0) <= _DRIFTED:

@@ -1,7 +1,5 @@
 """Plots of one run. Each takes `read_run`'s data, or anything that `read_run` takes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
@@ -27,11 +25,11 @@ from nmfspark.report.figure import (
     whole_numbers,
 )
 from nmfspark.report.reading import read_run
-from nmfspark.store.schemas import EvaluationRow
+from nmfspark.store.schemas import EvaluationRow, Status
 
 _MAX_PANELS = 12
 _MAX_TIMES = 60
-_HIGH, _LOW = "#34495e", "#9db1c2"  # not colours that a map beside them gives to labels
+_HIGH, _LOW = "#34495e", "#9db1c2"  # unlike the label colours in the map beside them
 _SPLITS = {"all": "all rows", "sample": "a sample", "holdout": "rows held out"}
 
 
@@ -106,7 +104,7 @@ def plot_convergence(run: Any) -> Plot:
 
 
 def plot_rank(run: Any) -> Plot:
-    """The curve from which `k="auto"` chose: the error on cells held aside, against k."""
+    """The curve from which `k="auto"` chose: the error on held-out cells, against k."""
     is_evaluation = isinstance(getattr(run, "row", None), EvaluationRow)
     data = run if is_evaluation else read_run(run)
     curve = rank_curve(data.metrics)
@@ -143,7 +141,7 @@ def plot_errors(run: Any) -> Plot:
 def plot_history(run: Any) -> Plot:
     """The training error of each run with this one's settings."""
     data = read_run(run)
-    runs = [each for each in data.kin if each.relative_error is not None][-_MAX_TIMES:]
+    runs = [each for each in data.same_lineage if each.relative_error is not None][-_MAX_TIMES:]
     if not runs:
         return nothing_to_plot("This method has no inverse, so runs have no error.")
     plot = Plot()
@@ -163,7 +161,7 @@ def plot_drift(run: Any) -> Plot:
     axes = plot.panel("Drift of each scoring", y="error ÷ training error")
     axes.axhline(1, color=GREY, ls="--", lw=1)
     times, drifts = [each.scored_at for each in scorings], [each.drift for each in scorings]
-    refused = [each.status == "refused" for each in scorings]
+    refused = [each.status == Status.REFUSED for each in scorings]
     _over_time(plot, axes, times, drifts, refused, "refused")
     return plot
 

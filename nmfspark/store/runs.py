@@ -16,6 +16,7 @@ from nmfspark.errors import InputError, quoted_list
 from nmfspark.limits import ABANDONED_AFTER_HOURS
 from nmfspark.model.fitted import Model
 from nmfspark.model.method import Metric
+from nmfspark.model.metric_row import MetricRow
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.scoring import Scores
 from nmfspark.spark.runtime.frames import to_frame
@@ -23,7 +24,7 @@ from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.store.checkpoints import has_results, maybe_running, require_owner
 from nmfspark.store.delta import BULK_WRITES, is_in
 from nmfspark.store.folded import drop_folded, write_folded
-from nmfspark.store.schemas import CheckpointRow, MetricRow, RunRow, now
+from nmfspark.store.schemas import CheckpointRow, RunRow, now
 from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.stored_model import to_records
 

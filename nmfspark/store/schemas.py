@@ -81,22 +81,6 @@ class RunRow:
 
 
 @dataclass(frozen=True)
-class MetricRow:
-    """With `run_id` in front, a row of `metrics`."""
-
-    method: str
-    k: int | None  # null where a row spans several
-    name: str
-    value: float | None
-    stage: str | None = None
-    epoch: int | None = None
-    split: str | None = None
-    seed: int | None = None
-    scorer: str | None = None
-    status: str | None = None
-
-
-@dataclass(frozen=True)
 class CheckpointRow:
     run_id: str
     step: int  # the pass's number; the header of an attempt has -1

@@ -23,6 +23,7 @@ from nmfspark.evaluation.significance import PAIRED_TEST, THESIS_TEST
 from nmfspark.evaluation.splits import MIN_ROWS
 from nmfspark.model.auto_k import AUTO, choose_k
 from nmfspark.model.fitting import FitSettings
+from nmfspark.model.metric_row import MetricRow
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.ids import require_unique
 from nmfspark.spark.engine.packing import packed_table
@@ -31,7 +32,7 @@ from nmfspark.spark.sources.source import Source
 from nmfspark.store.checkpoints import Attempt, attempts, begin
 from nmfspark.store.delta import is_in
 from nmfspark.store.folded import staging_in_store
-from nmfspark.store.schemas import EvaluationRow, MetricRow, now
+from nmfspark.store.schemas import EvaluationRow, now
 from nmfspark.store.tables import Tables
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
 from nmfspark.workflows.evaluation_summary import Evaluation
@@ -160,8 +161,8 @@ class _Job:
             layout = FeatureLayout(layout.inputs, label)
         affordable = table.scaled("none", centred=False)[0].max_sample_rows
         size = settings.sample or max(min(settings.usual_sample, affordable), 10 * MIN_ROWS)
-        keys = on_spark.Keys(self.ids, label, self.group)
-        sample = on_spark.draw(packed, keys, counts, layout.width, size, settings.seed)
+        keys = on_spark.KeyColumns(self.ids, label, self.group)
+        sample = on_spark.draw_sample(packed, keys, counts, layout.width, size, settings.seed)
         if len(sample) == packed.rows:  # the table is in memory already, so no fit needs Spark
             table_without = partial(sample.table_without, layout)
         else:

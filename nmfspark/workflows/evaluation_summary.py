@@ -9,7 +9,8 @@ import pandas as pd
 
 from nmfspark.evaluation.names import LEVEL, OK, SIGNIFICANCE
 from nmfspark.evaluation.ranking import RULE, ranking
-from nmfspark.store.schemas import EvaluationRow, MetricRow, as_table
+from nmfspark.model.metric_row import MetricRow
+from nmfspark.store.schemas import EvaluationRow, as_table
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
 
 _MAX_FAILURES = 8

@@ -24,6 +24,7 @@ from nmfspark.spark.sources.csv.options import CsvOptions
 
 Settings = TypeVar("Settings", bound="StoreSettings")
 _FORCE = "Write --output in spite of the checks, unless a score is not finite."
+_REMOTE_PATH = re.compile(r"(?!file:)[A-Za-z][\w+.-]+:/")
 _RUN_ID = re.compile(r"[\w.:+=@-]{1,128}", re.ASCII)
 _UNSTABLE_FILTER = re.compile(
     r"\b(current_(date|time|timestamp|user)|curdate|localtimestamp|select)\b"
@@ -222,15 +223,17 @@ class ReportSettings(StoreSettings):
     @property
     def file(self) -> Path:
         if self.report:
-            if re.match(r"(?!file:)[A-Za-z][\w+.-]+:/", self.report):
+            if _REMOTE_PATH.match(self.report):
                 raise InputError("--report must be a path on this machine, such as report.html.")
             return _local(self.report)
         store = self.store_location
-        if not (store.is_path and _local(store.text).is_dir()):
+        if not store.is_path or _REMOTE_PATH.match(store.text):
             raise InputError(
-                f"The store {store} is not a folder on this machine. If it is in a catalog or on "
-                "another file system, say where the page goes with --report PATH."
+                f"The store {store} is in a catalog or on another file system. Say where the page "
+                "goes with --report PATH."
             )
+        if not _local(store.text).is_dir():
+            raise InputError(f"There is no store at {store} on this machine. Check --store.")
         return _local(store.child("report.html").text)
 
 

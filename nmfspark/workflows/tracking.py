@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Metric, Param
 
+    from nmfspark.model.metric_row import MetricRow
     from nmfspark.sklearn.estimator import Estimator
-    from nmfspark.store.schemas import MetricRow
     from nmfspark.workflows.summary import Run
 
 log = logging.getLogger(__name__)

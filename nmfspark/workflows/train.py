@@ -17,6 +17,7 @@ from nmfspark.errors import InputError
 from nmfspark.model.drift import Profile
 from nmfspark.model.fitting import fit_model
 from nmfspark.model.method import Metric, Training
+from nmfspark.model.metric_row import MetricRow
 from nmfspark.progress import epoch_listener, is_epoch
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.ids import require_unique
@@ -28,7 +29,7 @@ from nmfspark.store.checkpoints import Attempt, CheckpointedPartitions
 from nmfspark.store.delta import is_in
 from nmfspark.store.folded import staging_in_store
 from nmfspark.store.runs import clean_up_after, require_storable, write_run
-from nmfspark.store.schemas import MetricRow, RunRow, now
+from nmfspark.store.schemas import RunRow, now
 from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.workflows.features import Columns, choose_columns, is_feature_name, layout_for
 from nmfspark.workflows.identity import (

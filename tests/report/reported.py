@@ -13,8 +13,9 @@ import pandas as pd
 from nmfspark.evaluation.comparison import summarised
 from nmfspark.evaluation.scores import Score
 from nmfspark.model.fitted import factor_names
+from nmfspark.model.metric_row import MetricRow
 from nmfspark.report.data import EvaluationData, RowSample, RunData, WorstRow
-from nmfspark.store.schemas import EvaluationRow, MetricRow, RunRow, ScoringRow, as_table
+from nmfspark.store.schemas import EvaluationRow, RunRow, ScoringRow, as_table
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=timezone.utc)
 ODD_NAMES = [

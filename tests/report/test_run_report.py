@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmfspark import InputError, report
+from nmfspark.model.metric_row import MetricRow
 from nmfspark.model.overview import as_html, top_features
 from nmfspark.report.embedding_map import project
 from nmfspark.report.figure import as_text
 from nmfspark.report.labels import label_links
 from nmfspark.report.page import page
 from nmfspark.report.run_findings import run_findings
-from nmfspark.store.schemas import MetricRow
 from tests.report.reported import ODD_NAMES, Parsed, losses, made_run, scoring, texts_in
 
 

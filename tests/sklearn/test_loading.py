@@ -9,7 +9,7 @@ from tests.tables import as_frame, planted, with_ids
 
 @pytest.mark.slow
 def test_a_store_with_deletion_vectors_opens(spark, tmp_path):
-    """Databricks may turn them on for new tables. `make test-compat` has the oldest deltalake."""
+    """Databricks may turn them on for new tables."""
     rows, runs = as_frame(spark, with_ids(planted(30))), f"delta.`{tmp_path}/runs`"
     default = {"spark.databricks.delta.properties.defaults.enableDeletionVectors": True}
     with temporary_conf(spark, default):

@@ -79,8 +79,8 @@ def test_the_sample_is_stratified_and_its_groups_never_reach_the_training_table(
         layout = layout_of(frame, names_for(VALUES))
         with packed_table(frame, layout, ["id", "kind", "subject"]) as (_, cached):
             label, counts = on_spark.classes_of(cached, "kind")
-            keys = on_spark.Keys(["id"], label, "subject")
-            samples.append(sample := on_spark.draw(cached, keys, counts, 8, 50, seed=0))
+            keys = on_spark.KeyColumns(["id"], label, "subject")
+            samples.append(sample := on_spark.draw_sample(cached, keys, counts, 8, 50, seed=0))
             with on_spark.table_without(
                 cached, keys, layout, sample, None, sample.labels == 1
             ) as rest:

@@ -7,7 +7,8 @@ import pytest
 import nmfspark
 from nmfspark import InputError, report
 from nmfspark.cli import main
-from nmfspark.store.schemas import EvaluationRow, MetricRow, now
+from nmfspark.model.metric_row import MetricRow
+from nmfspark.store.schemas import EvaluationRow, now
 from nmfspark.workflows.settings import ReportSettings
 from tests.report.reported import Parsed, made_evaluation
 from tests.tables import planted, read_delta
@@ -84,6 +85,14 @@ def test_nothing_but_a_report_is_overwritten(tmp_path):
         with pytest.raises(InputError, match="not one of nmfspark's reports"):
             nmfspark.write_report(store=tmp_path, **given)
     assert (tmp_path / "report.html").read_text().endswith("mine")
+
+
+def test_a_missing_store_is_named(spark, tmp_path):
+    with pytest.raises(InputError, match=f"^There is no store at {tmp_path}/absent on this"):
+        nmfspark.write_report(store=tmp_path / "absent")
+    with pytest.raises(InputError, match="absent has no finished run or evaluation. Check --store"):
+        nmfspark.write_report(store=tmp_path / "absent", report=tmp_path / "page.html")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_store_that_is_no_local_folder_needs_a_place_for_the_page(tmp_path):

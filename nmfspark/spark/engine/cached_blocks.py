@@ -1,16 +1,16 @@
-"""Blocks held on Spark, and passes over them. This is the engine's Spark side."""
+"""Blocks cached on Spark, and passes over them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql.types import StructType
 
 from nmfspark.blocks.codec import (
@@ -20,7 +20,7 @@ from nmfspark.blocks.codec import (
     table_from_bytes,
     table_to_bytes,
 )
-from nmfspark.blocks.matrix import Arrays
+from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.partitions import Merge, sum_arrays
 from nmfspark.errors import InputError
 from nmfspark.spark.engine.checksum import CHECKSUM_MODULUS
@@ -43,7 +43,7 @@ from nmfspark.spark.runtime.failures import plain_errors
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.spark.runtime.worker import partition_number, task_thread_limit
 
-_CHECK = "check"  # the name under which [rows, checksum] travels beside a summary
+_CHECK = "check"  # a summary's entry for [rows, checksum]
 # A row here is a block of megabytes, where Spark's defaults expect 10,000 small rows.
 BLOCK_SETTINGS = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": 4,
@@ -53,42 +53,46 @@ BLOCK_SETTINGS = {
 
 @dataclass(frozen=True, eq=False)
 class StoredBlock:
-    """One block as it is held: its arrays, and the ids and labels of its rows."""
+    """One cached block: its arrays, and the ids and labels of its rows."""
 
     rows: int
     checksum: int
     arrays: Arrays
     key_columns: pa.Table | None = None
-    first_row: int = 0  # its place in the table, once the scan has counted every partition
+    first_row: int = 0  # its number in the table, known once the scan has ended
+
+    @property
+    def row_numbers(self) -> Array:
+        return np.arange(self.first_row, self.first_row + self.rows)
 
 
-Producer: TypeAlias = Callable[
-    [Batches], Iterator[tuple[StoredBlock, Arrays]]
-]  # with their summaries
+Produced: TypeAlias = Iterator[tuple[StoredBlock, Arrays]]  # blocks, each with its summary
 
 
 @contextmanager
 def cache_blocks(
     spark: SparkSession,
     mapper: Mapper,
-    produce: Producer,
+    produce: Callable[[Batches], Produced],
     merge: Merge,
     summary_bytes: int,
     staging: Staging | None,
 ) -> Iterator[CachedBlocks]:
-    """Run `produce` on every partition, once, and hold its pieces until the exit."""
+    """Run `produce` on every partition, once, and cache its blocks until the exit."""
     checked_merge = _with_check(merge)
 
     def task(batches: Batches) -> Batches:
-        position, summary = 0, None
+        partition, position, summary = partition_number(), 0, None
         with task_thread_limit():
             for stored, part in produce(batches):
-                yield to_row(replace(stored, first_row=position), partition_number())
+                keys = None if stored.key_columns is None else table_to_bytes(stored.key_columns)
+                block = arrays_to_bytes(stored.arrays)
+                yield _row(partition, position, stored.rows, stored.checksum, block, keys, None)
                 position += stored.rows
                 part = part | {_CHECK: np.array([stored.rows, stored.checksum])}
                 summary = part if summary is None else checked_merge([summary, part])
         if summary is not None:
-            yield _row(partition_number(), position, 0, 0, None, None, arrays_to_bytes(summary))
+            yield _row(partition, position, 0, 0, None, None, arrays_to_bytes(summary))
 
     with plain_errors(), open_storage(spark, mapper, task, staging) as storage:
         summary = storage.summary(checked_merge, summary_bytes) if storage.row_counts else {}
@@ -113,25 +117,47 @@ class CachedBlocks:
     ) -> DataFrame:
         return self.mapper(key_columns)(lambda rows: function(stored_blocks_of(rows)), schema)
 
+    def collect(
+        self, function: Callable[[Iterator[StoredBlock]], Batches], schema: str
+    ) -> list[Row]:
+        with self.tuned():
+            return self.map(function, schema).collect()
+
+    @contextmanager
+    def cache_mapped(
+        self,
+        produce: Callable[[Iterator[StoredBlock]], Produced],
+        merge: Merge,
+        staging: Staging | None,
+    ) -> Iterator[CachedBlocks]:
+        """Cache the blocks that `produce` makes from these."""
+
+        def task(batches: Batches) -> Produced:
+            return produce(stored_blocks_of(batches))
+
+        spark, size = self.spark, self.summary_bytes
+        with self.tuned(), cache_blocks(spark, self.mapper(), task, merge, size, staging) as cached:
+            yield cached
+
     def mapper(self, key_columns: bool = True) -> Mapper:
-        """Runs tasks over batches of held rows, whose `first_row` counts over the whole table."""
+        """Runs tasks over batches of ROW_SCHEMA, whose `first_row` is table-wide."""
         counts = self.storage.row_counts
         starts = dict(zip(counts, accumulate(counts.values(), initial=0)))
         columns = ROW_SCHEMA.names[: 6 if key_columns else 5]
 
-        def placed(batch: pa.RecordBatch) -> pa.RecordBatch:
+        def renumbered(batch: pa.RecordBatch) -> pa.RecordBatch:
             offsets = [starts.get(partition, 0) for partition in batch.column(0).to_pylist()]
             arrays = batch.select(columns).columns
             arrays[1] = pa.array(np.asarray(arrays[1]) + offsets)
             return pa.record_batch(arrays, columns)
 
         def run(task: Callable[[Batches], Batches], schema: StructType | str) -> DataFrame:
-            return self.storage.map(lambda batches: task(map(placed, batches)), schema, columns)
+            return self.storage.map(lambda batches: task(map(renumbered, batches)), schema, columns)
 
         return run
 
     def run(self, summarise: Callable[[Iterator[Arrays]], Arrays], merge: Merge) -> Arrays:
-        """One pass over the pieces' arrays, which fails if they are no longer the rows scanned."""
+        """One pass over the blocks' arrays. It fails if their rows have changed since the scan."""
 
         def summarise_partition(stored_blocks: Iterator[StoredBlock]) -> Batches:
             check = np.zeros(2, np.int64)
@@ -146,7 +172,7 @@ class CachedBlocks:
                     summary = summarise(counted(some))
                 yield summary_row(summary | {_CHECK: check})
 
-        with temporary_conf(self.spark, self.settings):
+        with self.tuned():
             summaries = self.map(summarise_partition, SUMMARY_SCHEMA, key_columns=False)
             total = collect_merged(
                 summaries, _with_check(merge), self.storage.tasks, self.summary_bytes
@@ -155,10 +181,10 @@ class CachedBlocks:
         self.summary_bytes = max(self.summary_bytes, sum(a.nbytes for a in total.values()))
         return total
 
-    @property
-    def settings(self) -> dict[str, int]:
-        """Spark settings for actions on these blocks."""
-        return BLOCK_SETTINGS if isinstance(self.storage, DataFrameStorage) else {}
+    def tuned(self) -> AbstractContextManager[object]:
+        """The Spark settings under which to run an action on these blocks."""
+        in_spark = isinstance(self.storage, DataFrameStorage)
+        return temporary_conf(self.spark, BLOCK_SETTINGS if in_spark else {})
 
     def verify(self) -> None:
         """Fail if blocks were lost and recomputed differently. Local files never are."""
@@ -172,12 +198,6 @@ class CachedBlocks:
                 f"since recomputed it as {rows:,} rows that differ. Read it at a fixed version "
                 "(versionAsOf), or write it to a table first."
             )
-
-
-def to_row(stored: StoredBlock, partition: int) -> pa.RecordBatch:
-    key_columns = None if stored.key_columns is None else table_to_bytes(stored.key_columns)
-    block, checksum = arrays_to_bytes(stored.arrays), stored.checksum
-    return _row(partition, stored.first_row, stored.rows, checksum, block, key_columns, None)
 
 
 def stored_blocks_of(batches: Iterable[pa.RecordBatch]) -> Iterator[StoredBlock]:
@@ -206,12 +226,12 @@ def _with_check(merge: Merge) -> Merge:
     def merge_and_check(parts: Iterable[Arrays]) -> Arrays:
         check = np.zeros(2, np.int64)
 
-        def bare() -> Iterator[Arrays]:
+        def without_check() -> Iterator[Arrays]:
             for part in parts:
                 check[:] = (check + part[_CHECK]) % CHECKSUM_MODULUS
                 yield {name: array for name, array in part.items() if name != _CHECK}
 
-        some = non_empty(bare())
+        some = non_empty(without_check())
         return (merge(some) if some else {}) | {_CHECK: check}
 
     return merge_and_check

@@ -1,7 +1,5 @@
 """A checksum of whole rows, which is the same however they are ordered, divided or stored."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 from pandas.util import hash_array

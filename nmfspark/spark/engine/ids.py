@@ -1,7 +1,5 @@
 """Ids must name one row each, or whoever joins on them gets wrong answers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,12 +10,11 @@ from pyspark.sql import types as T
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.spark.engine.cached_blocks import CachedBlocks, StoredBlock
 from nmfspark.spark.runtime.arrow_types import Batches
-from nmfspark.spark.runtime.settings import temporary_conf
 
 
 def require_unique(cached: CachedBlocks, ids: Sequence[T.StructField]) -> None:
-    """Refuse ids that repeat or are null. They are the first of the columns that `held` carries."""
-    if isinstance(ids[0].dataType, T.IntegralType) and len(ids) == 1 and _ranges_are_apart(cached):
+    """Refuse ids that repeat or are null. They must be the blocks' first key columns."""
+    if isinstance(ids[0].dataType, T.IntegralType) and len(ids) == 1 and _disjoint_ranges(cached):
         return
     names = [f"id{index}" for index in range(len(ids))]
     schema = T.StructType([T.StructField(name, id.dataType) for name, id in zip(names, ids)])
@@ -25,15 +22,14 @@ def require_unique(cached: CachedBlocks, ids: Sequence[T.StructField]) -> None:
     def id_columns(stored_blocks: Iterator[StoredBlock]) -> Batches:
         for stored in stored_blocks:
             assert stored.key_columns is not None
-            yield from (
-                stored.key_columns.select(range(len(names))).rename_columns(names).to_batches()
-            )
+            columns = stored.key_columns.select(range(len(names)))
+            yield from columns.rename_columns(names).to_batches()
 
     is_null = F.expr(" OR ".join(f"{name} IS NULL" for name in names))
     counts = cached.map(id_columns, schema).groupBy(*names).count()
     faults = counts.where(is_null | (F.col("count") > 1)).groupBy(is_null.alias("null"))
     example = F.min(F.concat_ws(", ", *(F.col(name).cast("string") for name in names)))
-    with temporary_conf(cached.spark, cached.settings):
+    with cached.tuned():
         found = faults.agg(F.sum("count"), F.count("*"), example).collect()
     problems = [
         f"is null in {rows:,} row(s)"
@@ -44,12 +40,11 @@ def require_unique(cached: CachedBlocks, ids: Sequence[T.StructField]) -> None:
     if problems:
         raise InputError(
             f"The id {quoted_list(id.name for id in ids)} {' and '.join(sorted(problems))}. "
-            "Give --id "
-            "columns that together name one row, or filter the others out with --where."
+            "Give --id columns that together name one row, or filter the others out with --where."
         )
 
 
-def _ranges_are_apart(cached: CachedBlocks) -> bool:
+def _disjoint_ranges(cached: CachedBlocks) -> bool:
     """Whether whole-number ids are distinct within each block, in ranges that do not overlap.
 
     Ids given out in sequence usually are, and then no shuffle is needed.
@@ -61,9 +56,8 @@ def _ranges_are_apart(cached: CachedBlocks) -> bool:
             column = stored.key_columns.column(0)
             ids = np.sort(column.drop_null().to_numpy()).astype(np.int64)
             distinct = not column.null_count and (ids[1:] > ids[:-1]).all()
-            low, high = (ids[0], ids[-1]) if distinct else (1, 0)  # an empty range marks doubt
+            low, high = (ids[0], ids[-1]) if distinct else (1, 0)  # an empty range fails below
             yield pa.RecordBatch.from_pydict({"low": [low], "high": [high]})
 
-    with temporary_conf(cached.spark, cached.settings):
-        edges = np.array(sorted(map(tuple, cached.map(ranges, "low long, high long").collect())))
+    edges = np.array(sorted(map(tuple, cached.collect(ranges, "low long, high long"))))
     return bool((edges[:, 0] <= edges[:, 1]).all() and (edges[1:, 0] > edges[:-1, 1]).all())

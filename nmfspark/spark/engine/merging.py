@@ -1,7 +1,5 @@
 """Bring the summaries of a pass to the driver, merged on executors first when they are many."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import partial

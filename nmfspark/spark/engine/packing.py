@@ -1,7 +1,5 @@
 """From a DataFrame to a scanned table: find its layout, then pack its rows in one scan."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -31,7 +29,7 @@ from nmfspark.errors import InputError, quoted_list
 from nmfspark.limits import MAX_FEATURES
 from nmfspark.locations import quote
 from nmfspark.spark.columns import element_names
-from nmfspark.spark.engine.cached_blocks import CachedBlocks, StoredBlock, cache_blocks
+from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced, StoredBlock, cache_blocks
 from nmfspark.spark.engine.checksum import checksum
 from nmfspark.spark.engine.storage import Staging
 from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema
@@ -69,13 +67,13 @@ def layout_of(
         columns,
         categorical,
         label,
-        find_vocabularies=lambda worded: _vocabularies(frame, list(dict.fromkeys(worded))),
+        find_vocabularies=lambda names: _vocabularies(frame, list(dict.fromkeys(names))),
         find_elements=find_elements,
     )
 
 
 def row_reader(frame: DataFrame, layout: FeatureLayout) -> Callable[[pa.RecordBatch], RawBlock]:
-    """Reads a layout's features from batches of `frame`, once it is sure that they are there."""
+    """Reads a layout's features from batches of `frame`, after checking their names and types."""
     found = locate(layout, frame.columns)
     fields = {field.name: field for field in frame.schema.fields}
     check_types(layout, arrow_schema([fields[name] for name in found]))
@@ -101,21 +99,21 @@ def scanned(
     staging: Staging | None,
     label: FeatureColumn | None = None,
 ) -> Iterator[CachedBlocks]:
-    """Scan once. `convert` gives the arrays to hold for some rows, and their summary."""
+    """Scan once. `convert` gives the arrays to cache for some rows, and their summary."""
     read = row_reader(frame, layout)
     wanted = [*locate(layout, frame.columns), *key_columns, *([label.column] if label else [])]
     scan = plan_scan(frame, list(dict.fromkeys(wanted)))
     way = "directly from its files" if scan.direct else f"through Spark ({scan.reason})"
     log.info("Reading the table %s.", way)
 
-    def produce(batches: Batches) -> Iterator[tuple[StoredBlock, Arrays]]:
+    def produce(batches: Batches) -> Produced:
         for batch in (part for whole in batches for part in layout.bounded_slices(whole)):
             rows = read(batch)
             if label:
                 rows = replace(rows, labels=label.codes(batch.column(label.column)))
             arrays, summary = convert(rows)
             ids = batch.select(list(key_columns)) if key_columns else None
-            check = checksum(rows, ids) if arrays else 0  # it guards what later passes read
+            check = checksum(rows, ids) if arrays else 0  # only later passes need it
             yield StoredBlock(batch.num_rows, check, arrays, ids), summary
 
     with ExitStack() as stack:
@@ -135,21 +133,23 @@ def packed_table(
     staging: Staging | None = None,
     packer: Packer = pack_with_stats,
 ) -> Iterator[tuple[ScannedTable, CachedBlocks]]:
-    """The table that methods fit, and the held blocks behind it."""
+    """The table that methods fit, and the cached blocks behind it."""
 
     def convert(rows: RawBlock) -> tuple[Arrays, Arrays]:
         packed, stats = packer(rows)
         return {} if packed is None else packed.to_arrays(), stats.to_arrays()
 
     with scanned(frame, layout, key_columns, convert, merge_stats, staging, layout.label) as cached:
-        stats = (
-            TableStats.from_arrays(cached.summary)
-            if cached.rows
-            else TableStats(Moments.empty(layout.width))
-        )
-        table = ScannedTable(PackedPartitions(cached), layout, stats)
+        table = table_of(cached, layout)
         table.check()
         yield table, cached
+
+
+def table_of(cached: CachedBlocks, layout: FeatureLayout) -> ScannedTable:
+    """Packed blocks, whose summary is their statistics, as a table to fit."""
+    empty = TableStats(Moments.empty(layout.width))
+    stats = TableStats.from_arrays(cached.summary) if cached.rows else empty
+    return ScannedTable(PackedPartitions(cached), layout, stats)
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ def _vocabularies(frame: DataFrame, columns: list[str]) -> Vocabularies:
 
     scan = plan_scan(frame, columns)
     pairs = scan.map(distinct, "name string, value string").distinct()
-    with scan.tuned():  # any more would be past a limit, which the survey then reports
+    with scan.tuned():  # more than this is past a limit, which infer_layout then reports
         found = pairs.limit(2 * MAX_FEATURES).collect()
     vocabularies: Vocabularies = {}
     for name, value in found:

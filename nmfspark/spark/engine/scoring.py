@@ -1,7 +1,5 @@
 """Embed a whole table once, and cache the result while it is checked and written."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -23,19 +21,13 @@ from nmfspark.model.assessment import Assessment
 from nmfspark.model.drift import drift_sums
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.scoring import score_rows
-from nmfspark.spark.engine.cached_blocks import (
-    CachedBlocks,
-    StoredBlock,
-    cache_blocks,
-    stored_blocks_of,
-)
+from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced, StoredBlock
 from nmfspark.spark.engine.packing import scanned
 from nmfspark.spark.engine.storage import Staging
 from nmfspark.spark.runtime.arrow_types import Batches
-from nmfspark.spark.runtime.settings import temporary_conf
 
 ROW_ID = T.StructField("row_id", T.LongType())
-_CHOSEN_ROW = "chosen_row."  # with a row's number in the model, it names that row's ids as UTF-8
+_CHOSEN_ROW = "chosen_row."  # + a row's number in the model: the summary's entry for its ids
 
 
 @dataclass(frozen=True)
@@ -72,9 +64,8 @@ class Scores:
                 embedding = stored.arrays["embedding"]
                 factors = list(embedding.T.copy()) if as_columns else [as_lists(embedding)]
                 errors = stored.arrays.get("error", pa.nulls(stored.rows, pa.float32()))
-                yield from pa.table(
-                    [*stored.key_columns.columns, *factors, errors], names
-                ).to_batches()
+                columns = [*stored.key_columns.columns, *factors, errors]
+                yield from pa.table(columns, names).to_batches()
 
         if not self.cached.rows:
             return self.cached.spark.createDataFrame([], schema)
@@ -85,7 +76,7 @@ def key_columns_of(stored: StoredBlock, numbered: bool) -> pa.Table:
     """A block's ids and labels. If `numbered`, each row's position in the table comes first."""
     if not numbered:
         return stored.key_columns
-    numbers = pa.array(np.arange(stored.first_row, stored.first_row + stored.rows))
+    numbers = pa.array(stored.row_numbers)
     if stored.key_columns is None:
         return pa.table({ROW_ID.name: numbers})
     return stored.key_columns.add_column(0, ROW_ID.name, numbers)
@@ -101,8 +92,8 @@ def score_blocks(
 ) -> Iterator[Scores]:
     """Score the cached blocks that were fitted, so that the source is not read again."""
 
-    def produce(batches: Batches) -> Iterator[tuple[StoredBlock, Arrays]]:
-        for stored in stored_blocks_of(batches):
+    def produce(stored_blocks: Iterator[StoredBlock]) -> Produced:
+        for stored in stored_blocks:
             block = PackedBlock.from_arrays(stored.arrays)
             arrays, sums = _score(model, RawBlock(block.unpacked(), block.complete))
             key_columns = key_columns_of(stored, numbered)
@@ -110,12 +101,7 @@ def score_blocks(
                 sums |= _chosen_rows(model, block, key_columns)
             yield replace(stored, arrays=arrays, key_columns=key_columns), sums
 
-    with (
-        temporary_conf(packed.spark, packed.settings),
-        cache_blocks(
-            packed.spark, packed.mapper(), produce, _merge, packed.summary_bytes, staging
-        ) as cached,
-    ):
+    with packed.cache_mapped(produce, _merge, staging) as cached:
         packed.require_same(cached.rows, cached.checksum)
         yield Scores(model, cached, keys)
 
@@ -128,7 +114,7 @@ def score_frame(
     score = partial(_score, model)
     with (
         scanned(frame, model.layout, key_columns, score, _merge, staging) as cached,
-        temporary_conf(cached.spark, cached.settings),
+        cached.tuned(),
     ):
         scores = Scores(model, cached, key_fields(frame, key_columns))
         model.layout.raise_if_invalid(scores.quality_counts)
@@ -150,7 +136,7 @@ def _score(model: Model, rows: RawBlock) -> tuple[Arrays, Arrays]:
 
 
 def _chosen_rows(model: Model, block: PackedBlock, key_columns: pa.Table) -> Arrays:
-    """The ids of this block's rows that the model chose. It knows them by their training hash."""
+    """The ids of this block's rows that the model chose. The model records them by hash."""
     tiles = (model.folding(tile) if model.folding else tile for tile in model.scaling.tiles(block))
     hashes = np.concatenate([with_keys(tile, model.seed).keys for tile in tiles]).view(np.int64)
     _, numbers, rows = np.intersect1d(model.arrays["row_keys"], hashes, return_indices=True)

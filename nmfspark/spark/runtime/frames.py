@@ -1,7 +1,5 @@
 """Functions and tables between the driver and Spark, within Connect's 128 MiB a message."""
 
-from __future__ import annotations
-
 import hashlib
 import pickle
 import tempfile
