@@ -28,7 +28,7 @@ GROUPS = count()
 def storage(request, monkeypatch):
     """Off one machine blocks are cached, and local Spark can be made to do the same."""
     if request.param == "cache":
-        monkeypatch.setattr("nmfspark.spark.engine.storage._shared_folder", lambda spark: None)
+        monkeypatch.setattr("nmfspark.spark.engine.storage._uses_local_files", lambda _: False)
     return request.param
 
 
