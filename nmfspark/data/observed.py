@@ -8,7 +8,7 @@ different units do not.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -20,18 +20,20 @@ from nmfspark.data.moments import Moments, Raw
 from nmfspark.data.packing import PackedBlock
 from nmfspark.data.scaling import Scaling, compress, constant_columns
 
-ENOUGH_CELLS = 30  # with fewer, a column's cells may be equal, or close together, by chance
+_ENOUGH_CELLS = 30  # with fewer, a column's cells may be equal, or close together, by chance
 _SAME_UNIT = 4  # spreads that are all within this ratio are taken to share a unit, as ratings do
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ObservedScaling(Scaling):
     """Its blocks are sparse in whatever form the rows came, and store just the observed cells."""
 
-    absent_is_missing: Array = field(kw_only=True)  # one boolean, for the cells of sparse rows
+    absent_is_missing: Array  # of the cells that sparse rows leave out; the same for every column
+    lowest: Array | None = None  # under `auto`, the range that the inverse stays within
+    highest: Array | None = None
 
     def apply(self, rows: RawBlock, dtype: type = np.float64) -> Block:
-        cells = compress(observed_cells(rows.values, bool(self.absent_is_missing)), self.knee)
+        cells = compress(observed_cells(rows.values, self.absent_is_missing.all()), self.knee)
         assert isinstance(cells, sparse.csr_array)
         scaled = (cells.data - self.shift[cells.indices]) * self.gain[cells.indices]
         stored = with_data(cells, scaled.astype(dtype, copy=False))
@@ -41,10 +43,9 @@ class ObservedScaling(Scaling):
     def tiles(self, packed: PackedBlock) -> Iterator[Block]:
         yield self.apply(RawBlock(packed.unpacked(), packed.complete, packed.labels), np.float32)
 
-    def select(self, columns: Array) -> ObservedScaling:
-        every = np.broadcast_to(self.absent_is_missing, self.mean.shape)
-        some = Scaling.select(replace(self, absent_is_missing=every), columns)
-        return replace(some, absent_is_missing=self.absent_is_missing)
+    def expanded(self, values: Array) -> Array:
+        values = super().expanded(values)
+        return values if self.lowest is None else np.clip(values, self.lowest, self.highest)
 
 
 def observed_cells(raw: Raw, absent_is_missing: bool) -> sparse.csr_array:
@@ -65,7 +66,7 @@ def pooled_scaling(
     """Z-scores by pooled means and spreads, and the one divisor that `"none"` uses instead."""
     count, is_flat = moments.count, constant_columns(moments)
     mean, spread, unit = moments.mean, np.zeros(len(count)), 1.0
-    constant = is_flat & ((count >= ENOUGH_CELLS) | is_flat.all())
+    constant = is_flat & ((count >= _ENOUGH_CELLS) | is_flat.all())
     if not is_flat.all():
         variance = _pooled_variances(moments, ~is_flat)
         pooled = _pooled(moments.mean, variance / np.maximum(count, 1), count > 0)
@@ -77,8 +78,14 @@ def pooled_scaling(
         elif scale == "auto" and alike:
             spread[:] = common
         spread = np.where(constant, 0, spread)
-    flag = np.array([absent_is_missing])
-    return ObservedScaling(mean, mean, spread, constant, count, knee, absent_is_missing=flag), unit
+    flag = np.full(len(count), absent_is_missing)
+    scaling = ObservedScaling(mean, mean, spread, constant, count, knee, absent_is_missing=flag)
+    if scale == "auto":  # a film with one rating may yet get any other
+        few = count < _ENOUGH_CELLS
+        lowest = np.where(few, np.fmin.reduce(moments.lowest), moments.lowest)
+        highest = np.where(few, np.fmax.reduce(moments.highest), moments.highest)
+        scaling = replace(scaling, lowest=lowest, highest=highest)
+    return scaling, unit
 
 
 def _pooled_variances(moments: Moments, varies: Array) -> Array:

@@ -36,7 +36,7 @@ _SAMPLE_ROWS = 20_000
 _TILE_CELLS = 1 << 22  # rows × pairs
 _MAX_ITERATIONS = 300
 _USUAL_TOL = 1e-3
-_CREEP = 5  # times tol. The loss creeps down for long after predictions have stopped improving.
+_CREEP = 10  # times tol. The loss creeps down for long after predictions have stopped improving.
 _HELD_OUT = 0.1
 _HELD_OUT_STREAM = 2000
 

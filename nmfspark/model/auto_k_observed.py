@@ -9,7 +9,7 @@ from nmfspark.model.auto_k import RANK_ERROR
 from nmfspark.model.method import Completing, Metric, Training
 
 _TRIED = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 50, 64)
-_PATIENCE = 2  # fits past the best one
+_PATIENCE = 2  # fits past the lowest error
 _AS_GOOD = 1.005
 _GOOD_ENOUGH_TO_KEEP = 1.02
 
@@ -26,7 +26,7 @@ def choose_k_by_fits(
     for k in (k for k in _TRIED if k <= most):
         errors[k] = error(k)
         best = min(k for k in errors if errors[k] <= _AS_GOOD * min(errors.values()))
-        if sum(k > best for k in errors) >= _PATIENCE:
+        if sum(k > min(errors, key=errors.__getitem__) for k in errors) >= _PATIENCE:
             break
     if before and before <= most:
         errors[before] = errors.get(before) or error(before)

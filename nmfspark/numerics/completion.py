@@ -41,17 +41,20 @@ class Completion:
     def codes(self, cells: sparse.csr_array) -> Array:
         """rows × k, for rows whose stored cells are the observed ones."""
         equations = self._row_equations(cells)
-        solved = [nnls.solve(_rows_last(grams), targets) for grams, targets in equations]
+        solved = [_non_negative(grams, targets, nnls.EXACT) for grams, targets in equations]
         return np.concatenate([np.empty((0, len(self.W))), *solved])
 
     def sums(self, cells: sparse.csr_array, weights: Array | None) -> Arrays:
         """Solve each row's code, and sum what `updated` needs."""
         k, parts = len(self.W), []
         for grams, targets in self._row_equations(cells):
-            codes = nnls.solve(_rows_last(grams), targets, tolerance=nnls.ROUGH)
+            covariances = np.linalg.inv(grams)
+            codes = np.einsum("nij,nj->ni", covariances, targets)
+            if (bound := (codes < 0).any(axis=1)).any():  # most rows are solved already
+                codes[bound] = _non_negative(grams[bound], targets[bound])
             codes = np.column_stack([codes, np.ones(len(codes))])  # the 1 multiplies the offset
             squares = codes[:, :, None] * codes[:, None]
-            squares[:, :k, :k] += np.linalg.inv(grams)
+            squares[:, :k, :k] += covariances
             parts.append(_packed(squares))
         weights = np.ones(cells.shape[0]) if weights is None else weights
         squares = (np.concatenate(parts) * weights[:, None]).astype(cells.dtype, order="C")
@@ -71,10 +74,12 @@ class Completion:
         error, noise = float(sums["energy"]), self.noise[0]
         for tile in _tiles(len(counts), k + 1):
             grams, cross = sums["grams"][tile][:, _places(k + 1)], sums["cross"][tile]
-            posterior = grams / noise + precision
-            columns[tile] = solved = _with_free_offset(posterior, cross / noise + pull)
+            posterior, targets = grams / noise + precision, cross / noise + pull
             covariances = np.linalg.inv(posterior)
-            uncertainty[tile] = _packed(covariances)
+            solved = np.einsum("nij,nj->ni", covariances, targets)
+            if (bound := (solved[:, :k] < 0).any(axis=1)).any():
+                solved[bound] = _with_free_offset(posterior[bound], targets[bound])
+            columns[tile], uncertainty[tile] = solved, _packed(covariances)
             fitted = np.einsum("nij,nj->ni", grams, solved)
             error += np.vdot(solved, fitted - 2 * cross) + np.vdot(grams, covariances)
         seen = counts > 0
@@ -104,7 +109,7 @@ class Completion:
         squares = self._column_squares.astype(cells.dtype, copy=False)
         parts = np.ascontiguousarray(self.W.T, cells.dtype)
         for tile in _tiles(cells.shape[0], k):
-            rows = cells[tile, :]
+            rows = cells if tile.stop - tile.start == cells.shape[0] else cells[tile, :]
             grams = (_pattern(rows) @ squares).astype(np.float64)[:, _places(k + 1)]
             targets = rows @ parts - grams[:, :k, k]
             yield grams[:, :k, :k] / noise + precision, targets / noise + pull
@@ -120,7 +125,7 @@ def _with_free_offset(grams: Array, targets: Array) -> Array:
     coupling = grams[:, :-1, -1] / grams[:, -1:, -1]
     reduced = grams[:, :-1, :-1] - coupling[:, :, None] * grams[:, None, -1, :-1]
     remaining = targets[:, :-1] - coupling * targets[:, -1:]
-    parts = nnls.solve(_rows_last(reduced), remaining, tolerance=nnls.ROUGH)
+    parts = _non_negative(reduced, remaining)
     offset = targets[:, -1] / grams[:, -1, -1] - np.einsum("ij,ij->i", coupling, parts)
     return np.column_stack([parts, offset])
 
@@ -155,8 +160,9 @@ def _places(size: int) -> Array:
     return np.asarray(np.maximum(places, places.T))
 
 
-def _rows_last(grams: Array) -> Array:
-    return np.ascontiguousarray(np.moveaxis(grams, 0, 2))
+def _non_negative(grams: Array, targets: Array, tolerance: float = nnls.ROUGH) -> Array:
+    rows_last = np.ascontiguousarray(np.moveaxis(grams, 0, 2))
+    return nnls.solve(rows_last, targets, tolerance=tolerance)
 
 
 def _tiles(count: int, size: int) -> list[slice]:

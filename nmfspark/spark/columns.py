@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from weakref import WeakKeyDictionary
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -14,6 +15,7 @@ from nmfspark.locations import quote
 from nmfspark.options import Option
 
 _REPEATS = Option("sum", "How repeated pairs combine.", str, choices=("sum", "mean"))
+_LONG_FEATURES: WeakKeyDictionary[DataFrame, DataFrame] = WeakKeyDictionary()
 
 
 def from_long(
@@ -49,7 +51,17 @@ def from_long(
     # Both groupings hold `rows`, so one shuffle serves them.
     pairs = frame.repartition(*keys[: len(rows)]).groupBy(*keys, name).agg(total)
     entries = F.collect_list(F.struct(quote(feature), quote(value)))
-    return pairs.groupBy(*keys).agg(F.map_from_entries(entries).alias(value))
+    gathered = pairs.groupBy(*keys).agg(F.map_from_entries(entries).alias(value))
+    _LONG_FEATURES[gathered] = frame.select(quote(feature)).distinct().select(name.alias(value))
+    return gathered
+
+
+def long_features(frame: DataFrame) -> DataFrame | None:
+    """If `from_long` made `frame`: its map's keys, in a column named as the map is.
+
+    They come from the long table's one column, which saves gathering the rows a second time.
+    """
+    return _LONG_FEATURES.get(frame)
 
 
 def element_names(field: StructField, width: int) -> tuple[str, ...]:

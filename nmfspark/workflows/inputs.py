@@ -101,10 +101,13 @@ def filtered(frame: DataFrame, where: str | None) -> DataFrame:
     return rows
 
 
-def select_rows(frame: DataFrame, settings: InputSettings, *keep: str | None) -> DataFrame:
+def select_rows(
+    frame: DataFrame, settings: InputSettings, *keep: str | None, absent: str = "zero"
+) -> DataFrame:
     """The rows that meet `--where`, one per id. Long form keeps only the columns `keep` too."""
     rows = filtered(frame, settings.where)
     if not settings.long:
         return rows
     *ids, feature, value = settings.long
-    return from_long(rows, ids, feature, value, [name for name in keep if name and name not in ids])
+    kept = [name for name in keep if name and name not in ids]
+    return from_long(rows, ids, feature, value, kept, "mean" if absent == "missing" else "sum")

@@ -136,7 +136,7 @@ class _Job:
         )
 
     def run(self) -> ScoringRow:
-        rows = select_rows(self.source.frame, self.settings)
+        rows = select_rows(self.source.frame, self.settings, absent=self.model.absent)
         try:
             if not (self.settings.incremental and self._try_changes()):
                 self._score_all(rows)

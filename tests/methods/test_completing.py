@@ -43,7 +43,7 @@ def error(guess, truth):
 
 
 @pytest.mark.parametrize("method", [N2MFN2, NMF])
-@pytest.mark.parametrize("scale", ["standard", "none"])
+@pytest.mark.parametrize("scale", ["auto", "standard", "none"])
 def test_unobserved_cells_are_predicted_by_non_negative_factors(method, scale):
     truth, table = readings()
     model = method(3, absent="missing", scale=scale).fit(as_sparse(table))
@@ -96,6 +96,12 @@ def test_a_column_with_one_cell_leans_on_the_prior():
     stars[random.random(stars.shape) < 0.9] = np.nan
     stars[:, 0], stars[0, 0] = np.nan, 5
     assert abs(rebuilt(NMF(3, absent="missing").fit(stars), stars)[:, 0].mean() - 3) < 0.3
+
+
+def test_rebuilt_ratings_are_possible_ones():
+    stars = np.clip(np.round(readings()[1] / 2), 1, 5)
+    guesses = rebuilt(NMF(3, absent="missing").fit(stars), stars)
+    assert (guesses.min(), guesses.max()) == (1, 5)
 
 
 def test_columns_in_other_units_are_predicted_as_well():

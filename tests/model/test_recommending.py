@@ -26,12 +26,24 @@ def check(lists, rebuilt, lacks, top):
 
 @pytest.mark.parametrize("method", [N2MFN2, PCA])
 def test_the_largest_features_that_a_row_lacks(method, purchases):
-    model = method(3).fit(sparse.csr_array(purchases))
+    model = method(3, scale="none").fit(sparse.csr_array(purchases))
     codes = model.transform(purchases)
     rebuilt = model.inverse_transform(codes)
     for seen in (purchases, sparse.csr_array(purchases)):
         check(model.inverse_transform(codes, top=5, seen=seen), rebuilt, purchases == 0, 5)
     check(model.inverse_transform(codes, top=5), rebuilt, purchases >= 0, 5)
+
+
+@pytest.mark.parametrize("method", [N2MFN2, PCA])
+def test_counts_are_ranked_whatever_the_pack_size(method, purchases):
+    def names(X):
+        model = method(3, scale="counts").fit(X)
+        lists = model.inverse_transform(model.transform(X), top=3, seen=X)
+        assert all(row[0].value >= row[1].value >= row[2].value for row in lists)
+        return np.array([[each.feature for each in row] for row in lists])
+
+    by_the_dozen = purchases * np.where(np.arange(600) % 2, 12, 1)
+    assert np.mean(names(by_the_dozen) == names(purchases)) > 0.98
 
 
 def test_a_rating_of_zero_is_held_and_lists_may_be_short():

@@ -28,7 +28,7 @@ from nmfspark.data.table import Packer, ScannedTable, TableStats, merge_stats, p
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.limits import MAX_FEATURES
 from nmfspark.locations import quote
-from nmfspark.spark.columns import element_names
+from nmfspark.spark.columns import element_names, long_features
 from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced, StoredBlock, cache_blocks
 from nmfspark.spark.engine.checksum import checksum
 from nmfspark.spark.engine.storage import Staging
@@ -168,11 +168,16 @@ def _vocabularies(frame: DataFrame, columns: list[str]) -> Vocabularies:
             texts = pa.array(values, pa.string())
             yield pa.record_batch([pa.repeat(name, len(texts)), texts], ["name", "value"])
 
+    vocabularies: Vocabularies = {}
+    keys = long_features(frame)
+    if keys is not None and (column := keys.columns[0]) in columns:
+        vocabularies[column] = {key for (key,) in keys.limit(MAX_FEATURES + 2).collect()}
+        if not (columns := [name for name in columns if name != column]):
+            return vocabularies
     scan = plan_scan(frame, columns)
     pairs = scan.map(distinct, "name string, value string").distinct()
     with scan.tuned():  # more than this is past a limit, which infer_layout then reports
         found = pairs.limit(2 * MAX_FEATURES).collect()
-    vocabularies: Vocabularies = {}
     for name, value in found:
         vocabularies.setdefault(name, set()).add(value)
     return vocabularies
