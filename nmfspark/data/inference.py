@@ -65,12 +65,15 @@ def infer_layout(
     *,
     find_vocabularies: Callable[[Sequence[str]], Vocabularies],
     find_elements: Callable[[str], tuple[int, tuple[str, ...]]],
+    if_few: Collection[str] = (),
 ) -> FeatureLayout:
     """The layout of `columns`. The two finders read data, and are called only when needed.
 
     `find_elements` gives the length of a column's first array or vector (0 if it has none), and
-    its elements' names if they have any.
+    its elements' names if they have any. A column in `if_few` is a category if
+    `find_vocabularies` gives its values, and is otherwise left out.
     """
+    categorical = {*categorical, *if_few}
     kinds = {name: _kind(schema.field(name), name in categorical) for name in columns}
     _refuse_too_many(len(columns), MAX_COLUMNS, "feature columns", "Pack them into one array")
     encoded = [name for name, kind in kinds.items() if kind in ("category", "entries")]
@@ -78,6 +81,7 @@ def infer_layout(
         _kind(schema.field(label), categorical=True)
         encoded.append(label)
     vocabularies = find_vocabularies(encoded) if encoded else {}
+    kinds = {n: kind for n, kind in kinds.items() if n in vocabularies or n not in if_few}
 
     def describe(name: str, kind: Kind) -> FeatureColumn:
         if kind == "number":

@@ -9,19 +9,23 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from pyspark.sql import DataFrame
-from pyspark.sql.types import NullType, StructField
+from pyspark.sql.types import NullType, StringType, StructField
 
 from nmfspark.data.columns import Kind
+from nmfspark.data.few_values import MAX_FEW_VALUES
 from nmfspark.data.inference import is_row_label, kind_of, resolve
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.spark.engine.packing import layout_of
+from nmfspark.spark.engine.vocabularies import few_in_first_rows
 from nmfspark.spark.runtime.arrow_types import arrow_field
 from nmfspark.workflows.settings import FeatureSettings
 
 log = logging.getLogger(__name__)
 
 _PACKED = "an array, vector or map; see --features"
+_NOT_NUMERIC = "not numeric; see --categorical"
+_AUTO = "auto"
 _ID_NAMES = ("id", "*_id")
 
 
@@ -33,6 +37,8 @@ class Columns:
     label: str | None
     features: list[str]
     categorical: list[str]
+    if_few: Sequence[str] = ()  # text among `features` that `--categorical auto` may leave out
+    unused_text: Sequence[str] = ()  # left out only because it is text
 
     @property
     def key_columns(self) -> list[str]:
@@ -53,21 +59,31 @@ def choose_columns(frame: DataFrame, settings: FeatureSettings) -> Columns:
     if settings.long:
         return Columns(ids, label, resolve(settings.long[-1:], names), [])
     spelt = {name.casefold() for name in names}
-    for patterns in (settings.features, settings.exclude, settings.categorical):
-        for pattern in patterns or ():
-            if pattern.casefold() not in spelt and not any(_matches(n, [pattern]) for n in names):
-                resolve([pattern], names)  # raises, suggesting the nearest
+    named = [name for name in settings.categorical or () if name.casefold() != _AUTO]
+    is_auto = _names(_AUTO, settings.categorical) and _AUTO not in spelt  # a column's name wins
+    for pattern in (*(settings.features or ()), *(settings.exclude or ()), *named):
+        if pattern.casefold() not in spelt and not any(_matches(n, [pattern]) for n in names):
+            resolve([pattern], names)  # raises, suggesting the nearest
 
-    features, categorical, packed = [], [], []
+    features, categorical, packed, if_few, unused_text = [], [], [], [], []
+    any_feature = replace(settings, features=None)  # like named categories, auto adds to --features
     left_out: dict[str, list[str]] = {}
     for field in frame.schema.fields:
         name, kind = field.name, _kind(field)
         reason = _reason_by_name(settings, name)
-        if reason is None and _matches(name, settings.categorical):
+        is_text = isinstance(field.dataType, StringType)
+        in_full = _names(name, settings.features)
+        if reason is None and (
+            _matches(name, settings.categorical) or (is_auto and is_text and in_full)
+        ):
             categorical.append(name)
-        elif reason is None and kind != "number" and not _names(name, settings.features):
+        elif is_auto and is_text and _reason_by_name(any_feature, name) is None:
+            reason = None
+            if_few.append(name)
+        elif reason is None and kind != "number" and not in_full:
             if kind is None:
-                reason = "not numeric; see --categorical"
+                reason = _NOT_NUMERIC
+                unused_text += [name] * is_text
             elif not settings.features:
                 reason = _PACKED
                 packed.append(name)
@@ -76,24 +92,41 @@ def choose_columns(frame: DataFrame, settings: FeatureSettings) -> Columns:
         elif name not in (*ids, label):
             left_out.setdefault(reason, []).append(name)
 
-    if not features and len(packed) == 1:  # the table's one vector is plainly what is meant
-        features = left_out.pop(_PACKED)
+    if features == if_few and len(packed) == 1:  # the table's one vector is plainly what is meant
+        features = [*left_out.pop(_PACKED), *if_few]
     for reason, columns in left_out.items():
         log.info("Left out (%s): %s", reason, quoted_list(columns, most=len(columns)))
     if not features:
         raise InputError(
             f"No column is left as a feature, of {quoted_list(names)}. Name some with "
-            "--features or "
-            "--categorical."
+            "--features or --categorical, or give --categorical auto."
         )
-    return Columns(ids, label, features, categorical)
+    return Columns(ids, label, features, categorical, if_few, unused_text)
+
+
+def notes_on_unused_text(frame: DataFrame, columns: Columns) -> list[str]:
+    """For the summary: the suggestion of `--categorical auto`, if it would add something."""
+    if not (few := few_in_first_rows(frame, columns.unused_text)):
+        return []
+    flag = (
+        "name them in --categorical" if _names(_AUTO, frame.columns) else "give --categorical auto"
+    )
+    return [f"Text with few values was left out: {quoted_list(few)}. To use it, {flag}."]
 
 
 def layout_for(
     frame: DataFrame, columns: Columns, settings: FeatureSettings, label: str | None
 ) -> FeatureLayout:
     """`label` is the label column if a method is to learn from it."""
-    layout = layout_of(frame, columns.features, columns.categorical, label)
+    layout = layout_of(frame, columns.features, columns.categorical, label, columns.if_few)
+    if not layout.inputs:
+        raise InputError(
+            f"No column is left as a feature: {quoted_list(columns.if_few)} look like ids or free "
+            "text, or the table has 0 rows. Name the categories in --categorical."
+        )
+    if many := [name for name in columns.if_few if name not in layout.columns]:
+        reason = f"text whose values are over {MAX_FEW_VALUES}, or seldom repeat"
+        log.info("Left out (%s): %s", reason, quoted_list(many, most=len(many)))
     if not settings.long:
         return layout
     (entries,) = layout.inputs  # the wildcards choose among its keys

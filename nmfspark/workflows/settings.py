@@ -133,7 +133,10 @@ class FeatureSettings(InputSettings):
         None, "Columns to leave out, with wildcards.", kind=str, many=True
     )
     categorical: tuple[str, ...] | None = option(
-        None, "Columns to one-hot encode, with wildcards.", kind=str, many=True
+        None,
+        "Columns to one-hot encode, with wildcards. auto takes every text column with few values.",
+        kind=str,
+        many=True,
     )
     scale: str = like(FitSettings, "scale")
     seed: int = like(FitSettings, "seed")

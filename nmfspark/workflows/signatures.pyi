@@ -72,7 +72,7 @@ def evaluate(
     exclude
         Columns to leave out, with wildcards.
     categorical
-        Columns to one-hot encode, with wildcards.
+        Columns to one-hot encode, with wildcards. auto takes every text column with few values.
     scale
         auto: decided from each column's values; standard in the paper recipe. counts: damped,
         with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
@@ -165,7 +165,7 @@ def train(
     exclude
         Columns to leave out, with wildcards.
     categorical
-        Columns to one-hot encode, with wildcards.
+        Columns to one-hot encode, with wildcards. auto takes every text column with few values.
     scale
         auto: decided from each column's values; standard in the paper recipe. counts: damped,
         with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.

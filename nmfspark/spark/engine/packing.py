@@ -14,24 +14,22 @@ from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import Merge
 from nmfspark.data.columns import FeatureColumn
 from nmfspark.data.inference import (
-    Vocabularies,
     check_types,
     infer_layout,
     locate,
     resolve,
-    vocabularies_of,
 )
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.data.moments import Moments
 from nmfspark.data.packing import PackedBlock
 from nmfspark.data.table import Packer, ScannedTable, TableStats, merge_stats, pack_with_stats
 from nmfspark.errors import InputError, quoted_list
-from nmfspark.limits import MAX_FEATURES
 from nmfspark.locations import quote
-from nmfspark.spark.columns import element_names, long_features
+from nmfspark.spark.columns import element_names
 from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced, StoredBlock, cache_blocks
 from nmfspark.spark.engine.checksum import checksum
 from nmfspark.spark.engine.storage import Staging
+from nmfspark.spark.engine.vocabularies import find_vocabularies
 from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema
 from nmfspark.spark.scan.plan import plan_scan
 
@@ -43,8 +41,12 @@ def layout_of(
     columns: Sequence[str],
     categorical: Collection[str] = (),
     label: str | None = None,
+    if_few: Collection[str] = (),
 ) -> FeatureLayout:
-    """Only categories, maps, arrays and vectors make this read data, and only those columns."""
+    """Only categories, maps, arrays and vectors make this read data, and only those columns.
+
+    Those `columns` in `if_few` are categories if they have few values, and else are left out.
+    """
     if frame.isStreaming:
         raise InputError("A model cannot be fitted on a stream. Fit on a batch read of its table.")
     fields = {field.name: field for field in frame.schema.fields}
@@ -67,8 +69,9 @@ def layout_of(
         columns,
         categorical,
         label,
-        find_vocabularies=lambda names: _vocabularies(frame, list(dict.fromkeys(names))),
+        find_vocabularies=lambda encoded: find_vocabularies(frame, encoded, if_few),
         find_elements=find_elements,
+        if_few=if_few,
     )
 
 
@@ -160,24 +163,3 @@ class PackedPartitions:
         return self.cached.run(
             lambda arrays: summarise(map(PackedBlock.from_arrays, arrays)), merge
         )
-
-
-def _vocabularies(frame: DataFrame, columns: list[str]) -> Vocabularies:
-    def distinct(batches: Batches) -> Batches:
-        for name, values in vocabularies_of(batches).items():
-            texts = pa.array(values, pa.string())
-            yield pa.record_batch([pa.repeat(name, len(texts)), texts], ["name", "value"])
-
-    vocabularies: Vocabularies = {}
-    keys = long_features(frame)
-    if keys is not None and (column := keys.columns[0]) in columns:
-        vocabularies[column] = {key for (key,) in keys.limit(MAX_FEATURES + 2).collect()}
-        if not (columns := [name for name in columns if name != column]):
-            return vocabularies
-    scan = plan_scan(frame, columns)
-    pairs = scan.map(distinct, "name string, value string").distinct()
-    with scan.tuned():  # more than this is past a limit, which infer_layout then reports
-        found = pairs.limit(2 * MAX_FEATURES).collect()
-    for name, value in found:
-        vocabularies.setdefault(name, set()).add(value)
-    return vocabularies
