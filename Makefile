@@ -14,7 +14,7 @@ COMPAT_TESTS ?= tests/spark tests/store tests/workflows tests/test_cli.py tests/
 DIST ?= dist
 DEMO_TABLE := build/demo/breast-cancer.parquet
 
-.PHONY: reference install test test-slow test-operations test-compat dist lint demo picture bench bench-quality reproduce java
+.PHONY: reference install test test-slow test-operations test-compat dist lint demo picture bench bench-quality bench-defaults reproduce java
 .DELETE_ON_ERROR:
 
 install: $(INSTALLED) java
@@ -57,6 +57,9 @@ bench: install
 
 bench-quality: install $(VENV)/.torch
 	@$(BENCH) python -m benchmarks.quality
+
+bench-defaults: install
+	@$(BENCH) python -m benchmarks.defaults
 
 reproduce: install
 	@$(BENCH) python -m benchmarks.reproduce $(if $(FULL),--full) \

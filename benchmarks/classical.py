@@ -72,8 +72,8 @@ def objective_ratios(table, k):
     kl = decomposition.NMF(k, beta_loss="kullback-leibler", solver="mu", random_state=0)
     for name, objective, ours, theirs, their_table in [
         ("dictionary-learning", lasso, methods.DictionaryLearning(k), dictionary, z),
-        ("nmf", squares, methods.NMF(k), decomposition.NMF(k, random_state=0), x),
-        ("nmf, kl", divergence, methods.NMF(k, loss="kl"), kl, x),
+        ("nmf", squares, methods.NMF(k, scale="standard"), decomposition.NMF(k, random_state=0), x),
+        ("nmf, kl", divergence, methods.NMF(k, loss="kl", scale="standard"), kl, x),
     ]:
         loss = objective(ours.fit_transform(z), ours.components_)
         yield (

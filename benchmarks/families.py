@@ -91,7 +91,7 @@ def methods(spark: SparkSession) -> None:
         options = {"against": columns[:_AGAINST]} if name == "cca" else {}
         k = min(_K, make_method(name, options).max_factors(columns, 7))
         reducer = Reducer(
-            method=name, k=k, inputCols=columns, labelCol="Cover_Type", options=options
+            method=name, k=k, scale="standard", inputCols=columns, labelCol="Cover_Type", options=options
         )
         try:
             fit, model = timed(partial(reducer.fit, frame))
@@ -100,7 +100,7 @@ def methods(spark: SparkSession) -> None:
             continue
         writer = model.transform(frame).select("embedding").write.format("noop").mode("overwrite")
         named = {"against": [f"x{index}" for index in range(_AGAINST)]} if options else {}
-        estimator = estimator_class(name)(k, **named)
+        estimator = estimator_class(name)(k, scale="standard", **named)
         seconds = [
             fit,
             timed(writer.save)[0],

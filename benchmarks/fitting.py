@@ -73,7 +73,7 @@ def _against_nmf(spark: SparkSession, path: Path, k: int, goals: dict[str, float
     show("scikit-learn NMF, error", peer_error, f"{peer_seconds:.2f} s, {peer.n_iter_} iterations")
 
     for method in ("n2mfn2", "nmf"):
-        fit = Reducer(method=method, k=k, inputCols=columns).fit
+        fit = Reducer(method=method, k=k, scale="standard", inputCols=columns).fit
         seconds, model = timed(partial(fit, spark.read.parquet(str(path))), 3)
         error = relative_error(matrix, model.to_sklearn().transform(values), model.components)
         faster(f"{method} from Parquet", seconds, peer_seconds, goals.get("direct"))
@@ -96,7 +96,7 @@ def _against_nmf(spark: SparkSession, path: Path, k: int, goals: dict[str, float
         faster(f"{method} from a filtered view", seconds, peer_seconds, goals.get("ordinary"))
 
     if path.is_dir():
-        fit = Reducer(k=k, inputCols=columns).fit
+        fit = Reducer(k=k, scale="standard", inputCols=columns).fit
         seconds, _ = timed(partial(fit, spark.read.load(str(as_delta(spark, path)), "delta")), 3)
         faster("n2mfn2 from Delta", seconds, peer_seconds, goals.get("direct"))
     if "connect" in goals:
@@ -105,7 +105,7 @@ def _against_nmf(spark: SparkSession, path: Path, k: int, goals: dict[str, float
                 f"{method} from that view, over Connect", seconds, peer_seconds, goals["connect"]
             )
 
-    seconds, estimator = timed(partial(N2MFN2(k).fit, values), 3)
+    seconds, estimator = timed(partial(N2MFN2(k, scale="standard").fit, values), 3)
     faster("N2MFN2.fit in memory", seconds, peer_seconds, goals.get("fit"))
     seconds, _ = timed(partial(estimator.transform, values), 3)
     faster(
@@ -126,7 +126,7 @@ def _over_connect(path: Path, k: int) -> dict[str, float]:
         "spark.driver.memory": "2g",  # for the cache, beside two row groups of 200 MB
     }
     spark = SparkSession.builder.remote("local[*]").config(map=settings).getOrCreate()
-    view, reducer = filtered_view(spark, path), Reducer(k=k, inputCols=features_of(path))
+    view, reducer = filtered_view(spark, path), Reducer(k=k, scale="standard", inputCols=features_of(path))
     return {
         method: timed(partial(reducer.setMethod(method).fit, view), 3)[0]
         for method in ("n2mfn2", "nmf")
@@ -201,7 +201,7 @@ def _against_mllib(spark: SparkSession) -> None:
 
     with_caching, once_cached = timed(cache_and_fit, 3)[0], timed(peer, 3)[0]
     vectors.unpersist(blocking=True)
-    ours, _ = timed(partial(Reducer(method="pca", k=20, inputCols=columns).fit, frame), 9)
+    ours, _ = timed(partial(Reducer(method="pca", k=20, scale="standard", inputCols=columns).fit, frame), 9)
     faster("pca against MLlib's, caching timed", ours, with_caching, 20)
     faster("pca against MLlib's, cached beforehand", ours, once_cached, 20)
 

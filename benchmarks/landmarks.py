@@ -37,6 +37,7 @@ SEEDS = range(5)
 
 def estimator_for(name, k, **settings):
     method, _, variant = name.partition(":")
+    settings = {"scale": "standard"} | settings  # the peers get z-scores
     return estimator_class(method)(k, **settings, **({"variant": variant} if variant else {}))
 
 

@@ -120,7 +120,7 @@ def _compared(data, method, options, ks, scorers, as_thesis):
         tuple(FeatureColumn(f"x{index}") for index in range(values.shape[1])), label
     )
     comparison = Comparison(
-        [FitSettings(make_method(method, options), k) for k in ks],
+        [FitSettings(make_method(method, options), k, "standard") for k in ks],
         rows,
         partial(rows.table_without, layout),
         scorers=scorers,

@@ -7,7 +7,6 @@ label: churned
 group: household # a household's rows are never on both sides of a split
 exclude: ["*_at", "internal_*"]
 categorical: [plan, country]
-scale: robust
 methods: [n2mfn2, ig-mdsr-rnmf, nmf, pca]
 k: [5, 10, 20]
 store: /data/nmfspark/churn

@@ -6,7 +6,6 @@ id: customer_id
 label: churned
 exclude: ["*_at", "internal_*"]
 categorical: [plan, country]
-scale: robust # amounts and counts have heavy tails
 k: 20
 store: /data/nmfspark/churn
 output: warehouse.customer_factors

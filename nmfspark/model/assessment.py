@@ -54,6 +54,9 @@ def assessment_sums(model: Model, tile: Block, squared_errors: Array | None) -> 
         "unseen_signs": _unseen_signs(model, tile.values),
     }
     sums["energy"] = sums["squares"].sum() if model.scale != "none" else _raw_energy(model, tile)
+    if model.scale != "none" and (mean := model.scaling.scaled_mean).any():
+        # Measured about the means, so that a relative error of 1 is no better than they are.
+        sums["energy"] += mean @ (len(tile) * mean - 2 * (ones @ tile.values))
     if squared_errors is not None:
         sums["squared_error"] = squared_errors.sum()
     return sums

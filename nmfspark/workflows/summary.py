@@ -90,7 +90,7 @@ def notes_on(training: Training, scores: Scores) -> list[str]:
     if skewed := scores.assessment.skewed_features(scores.cached.rows):
         notes.append(
             f"A handful of rows give most of the variance of {quoted_list(skewed)}. For "
-            "amounts and counts, try --scale robust."
+            "amounts and counts, try --scale auto."
         )
     if chosen := scores.chosen_rows():
         notes.append(f"Rows chosen: {quoted_list(chosen, _MAX_CHOSEN_ROWS)}.")
