@@ -91,7 +91,12 @@ def methods(spark: SparkSession) -> None:
         options = {"against": columns[:_AGAINST]} if name == "cca" else {}
         k = min(_K, make_method(name, options).max_factors(columns, 7))
         reducer = Reducer(
-            method=name, k=k, scale="standard", inputCols=columns, labelCol="Cover_Type", options=options
+            method=name,
+            k=k,
+            scale="standard",
+            inputCols=columns,
+            labelCol="Cover_Type",
+            options=options,
         )
         try:
             fit, model = timed(partial(reducer.fit, frame))

@@ -126,7 +126,10 @@ def _over_connect(path: Path, k: int) -> dict[str, float]:
         "spark.driver.memory": "2g",  # for the cache, beside two row groups of 200 MB
     }
     spark = SparkSession.builder.remote("local[*]").config(map=settings).getOrCreate()
-    view, reducer = filtered_view(spark, path), Reducer(k=k, scale="standard", inputCols=features_of(path))
+    view, reducer = (
+        filtered_view(spark, path),
+        Reducer(k=k, scale="standard", inputCols=features_of(path)),
+    )
     return {
         method: timed(partial(reducer.setMethod(method).fit, view), 3)[0]
         for method in ("n2mfn2", "nmf")
@@ -201,7 +204,9 @@ def _against_mllib(spark: SparkSession) -> None:
 
     with_caching, once_cached = timed(cache_and_fit, 3)[0], timed(peer, 3)[0]
     vectors.unpersist(blocking=True)
-    ours, _ = timed(partial(Reducer(method="pca", k=20, scale="standard", inputCols=columns).fit, frame), 9)
+    ours, _ = timed(
+        partial(Reducer(method="pca", k=20, scale="standard", inputCols=columns).fit, frame), 9
+    )
     faster("pca against MLlib's, caching timed", ours, with_caching, 20)
     faster("pca against MLlib's, cached beforehand", ours, once_cached, 20)
 

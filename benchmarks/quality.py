@@ -86,7 +86,9 @@ def peer_scores(split: Split, k: int) -> dict[str, float]:
 
 
 def model_scores(split: Split, k: int, method: str, recipe: str) -> dict[str, float]:
-    estimator = estimator_class(method)(k, scale="standard", random_state=split.seed, recipe=recipe).fit(split.train)
+    estimator = estimator_class(method)(
+        k, scale="standard", random_state=split.seed, recipe=recipe
+    ).fit(split.train)
     model, codes = estimator.model_, estimator.transform(split.test)
     bounded = [model.arrays[name] for name in model.method.wiring.bounded]
     return {

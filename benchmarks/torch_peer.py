@@ -93,7 +93,9 @@ def compare_times(methods: list[str]) -> None:
     with spark_session("nmfspark quality") as spark:
 
         def fit(method: str) -> Network:
-            reducer = Reducer(method=method, k=_K, scale="standard", inputCols=features_of(path), seed=0)
+            reducer = Reducer(
+                method=method, k=_K, scale="standard", inputCols=features_of(path), seed=0
+            )
             model = reducer.fit(spark.read.parquet(str(path))).model
             return Network(model.method.wiring, model.arrays)
 

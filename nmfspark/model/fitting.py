@@ -196,6 +196,8 @@ def _all_dead(method: Method, table: ScannedTable, scaling: Scaling) -> InputErr
         cause = "the table has 1 sample row. Check the input and its filter"
     elif scaling.constant.all():
         cause = "every feature is constant or null. Check the input and its filter"
+    elif table.layout.width == 1 and not penalties:
+        cause = "the table has 1 feature(s), and the method needs more"
     elif penalties:
         cause = f"the penalty outweighs the data. Lower the option {' or '.join(penalties)}"
     else:

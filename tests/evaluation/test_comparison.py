@@ -31,7 +31,7 @@ def compare(sample, candidates, scorers, **settings):
     layout = FeatureLayout(
         tuple(FeatureColumn(f"x{i}") for i in range(sample.values.shape[1])), label
     )
-    fits = [FitSettings(make_method(name), k) for name, k in candidates]
+    fits = [FitSettings(make_method(name), k, "standard") for name, k in candidates]
     comparison = Comparison(
         fits, sample, lambda rows: sample.table_without(layout, rows), scorers=scorers, **settings
     )

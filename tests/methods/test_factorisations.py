@@ -36,7 +36,7 @@ def test_nmf_reaches_scikit_learns_objective(loss, l1, l2):
     penalty = {"alpha_W": l1 + l2, "l1_ratio": l1 / (l1 + l2 or 1)}
     theirs = decomposition.NMF(3, tol=1e-6, max_iter=1000, random_state=0, **solver, **penalty)
     expected = objective(theirs.fit_transform(FOLDED), theirs.components_)
-    model = NMF(3, loss=loss, l1=l1, l2=l2).fit(Z)
+    model = NMF(3, scale="standard", loss=loss, l1=l1, l2=l2).fit(Z)
     codes = model.model_.output.undo(model.transform(Z))
     assert objective(codes, model.model_.arrays["W"]) <= 1.01 * expected
     assert losses_of(model)[-1] == pytest.approx(objective(codes, model.model_.arrays["W"]), 2e-3)
@@ -75,7 +75,7 @@ def test_nmf_penalties_depend_on_neither_row_count_nor_units(loss):
 
 
 def test_nmf_codes_are_each_rows_exact_solution():
-    model = NMF(5).fit(Z)
+    model = NMF(5, scale="standard").fit(Z)
     expected = [optimize.nnls(model.components_.T, row)[0] for row in FOLDED]
     np.testing.assert_allclose(model.transform(Z), expected, atol=1e-6)
     assert (model.components_ >= 0).all()
@@ -134,7 +134,7 @@ def test_nmf_learns_a_pattern_that_few_rows_have():
     X = np.zeros((50_000, 10))
     X[:, :6] = random.gamma(1.0, size=(len(X), 1)) + random.normal(0, 0.1, (len(X), 6))
     X[:3, 6:] = 1
-    model = NMF(3, sample_size=200).fit(X)
+    model = NMF(3, scale="standard", sample_size=200).fit(X)
     assert lowest_cosine(X[:1] * (np.arange(10) >= 6), model.loadings_.to_numpy()) > 0.99
 
 

@@ -83,7 +83,12 @@ def test_non_metric_stress_is_scikit_learns():
 
 def test_tsne_reaches_scikit_learns_divergence():
     table = scale(datasets.load_breast_cancer().data[:250])
-    ours = methods.TSNE(2).fit(table).history_.query("name == 'loss'")["value"].item()
+    ours = (
+        methods.TSNE(2, scale="standard")
+        .fit(table)
+        .history_.query("name == 'loss'")["value"]
+        .item()
+    )
     assert ours <= 1.01 * manifold.TSNE(random_state=0).fit(table).kl_divergence_
 
 

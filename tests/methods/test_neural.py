@@ -40,7 +40,7 @@ X = planted()
 
 
 def make(name, k=K, **parameters):
-    return estimator.estimator_class(name)(k, **parameters)
+    return estimator.estimator_class(name)(k, **{"scale": "standard"} | parameters)
 
 
 @cache
@@ -206,7 +206,7 @@ def test_hidden_cells_are_imputed(draw, seed, sample_size):
     gappy = np.where(hidden, np.nan, table)
 
     def error(trained_on, scored):
-        model = N2MFN2(10, sample_size=sample_size).fit(trained_on)
+        model = N2MFN2(10, scale="standard", sample_size=sample_size).fit(trained_on)
         return np.linalg.norm((model.inverse_transform(model.transform(scored)) - table)[hidden])
 
     assert error(gappy, gappy) <= 0.3 * np.linalg.norm((np.nanmean(gappy, axis=0) - table)[hidden])

@@ -88,6 +88,10 @@ def test_the_inverse_is_as_declared(name):
         with pytest.raises(InputError, match="no inverse"):
             model.model_.invert(embedding)
         return
+    possible = model.inverse_transform(embedding)
+    assert (X.min(axis=0) <= possible).all() and (possible <= X.max(axis=0)).all()
+    model = make(name, scale="standard").fit(X, Y)  # whose inverse is linear
+    embedding = model.transform(X)
     rebuilt = model.inverse_transform(embedding)
     errors = np.sqrt(np.mean(((rebuilt - X) / X.std(axis=0)) ** 2, axis=1))
     np.testing.assert_allclose(model.row_errors(X), errors, atol=1e-6)

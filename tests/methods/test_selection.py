@@ -60,7 +60,10 @@ def test_cur_is_close_to_the_best_error_of_its_rank():
 def test_one_odd_row_among_many_is_chosen(name):
     table = np.zeros((20_000, 3))
     table[:, :2], table[777, 2] = np.random.default_rng(2).normal(size=(20_000, 2)), 1
-    assert estimator_class(name)(3).fit(table).model_.arrays["rows"][:, 2].max() > 100
+    assert (
+        estimator_class(name)(3, scale="standard").fit(table).model_.arrays["rows"][:, 2].max()
+        > 100
+    )
 
 
 def test_cmd_draws_columns_in_proportion_to_their_energy():
