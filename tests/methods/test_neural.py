@@ -125,7 +125,7 @@ def test_epochs_on_all_rows_improve_on_the_warm_start(name):
 
 
 def test_a_tolerance_of_zero_runs_every_epoch_and_keeps_the_best():
-    model = N2MFN2(K, sample_size=LOW, max_epochs=120, tol=0, penalty=0).fit(X)
+    model = make("n2mfn2", sample_size=LOW, max_epochs=120, tol=0, penalty=0).fit(X)
     assert len(losses(model)) == 120
     assert folded_error(model, X) ** 2 / (4 * X.size) == pytest.approx(losses(model).min(), 1e-4)
 
@@ -171,7 +171,7 @@ def test_a_pattern_of_three_rows_in_100_000_is_learnt(sample_size):
     rare = np.zeros((100_000, 3))
     rare[[5, 50_000, 99_999]] = np.outer([1, 1.1, 1.2], [1, 2, 3])
     table = np.hstack([planted(len(rare), 8, 2), rare])
-    model = N2MFN2(K, sample_size=sample_size).fit(table)
+    model = make("n2mfn2", sample_size=sample_size).fit(table)
     rebuilt = model.inverse_transform(model.transform(table))[:, -3:]
     assert np.linalg.norm(rebuilt - rare) < 0.05 * np.linalg.norm(rare)
 
