@@ -58,8 +58,9 @@ bench: install
 bench-quality: install $(VENV)/.torch
 	@$(BENCH) python -m benchmarks.quality
 
-bench-defaults: install
+bench-defaults: install $(VENV)/.implicit
 	@$(BENCH) python -m benchmarks.defaults
+	@$(BENCH) python -m benchmarks.recommending
 
 reproduce: install
 	@$(BENCH) python -m benchmarks.reproduce $(if $(FULL),--full) \
@@ -90,8 +91,8 @@ $(COMPAT_VENV)/.compat: pyproject.toml
 	"$(COMPAT_VENV)/bin/python" -m pip install --quiet --editable ".[compat]"
 	@touch $@
 
-$(VENV)/.torch: $(INSTALLED)
-	"$(BIN)/python" -m pip install --quiet --editable ".[spark,dev,torch]"
+$(VENV)/.torch $(VENV)/.implicit: $(VENV)/.%: $(INSTALLED)
+	"$(BIN)/python" -m pip install --quiet --editable ".[spark,dev,$*]"
 	@touch $@
 
 $(DEMO_TABLE): jobs/demo_data.py | $(INSTALLED)

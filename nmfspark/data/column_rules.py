@@ -17,7 +17,8 @@ from nmfspark.data.row_sample import RowSample
 _LOW_END = 0.01  # a quantile
 _FENCE = 3.0  # interquartile ranges below the first quartile: Tukey's "far out"
 _USUAL = 0.6  # one value in more of the rows is the origin; 0.5 would be a toss-up for many flags
-_HEAVY = 6.0  # excess kurtosis; this is an exponential distribution's
+_HEAVY = (3, 9)  # the excess kurtosis at which compression starts, and at which it is full
+_SLIGHT = 0.02  # less compression than this is not worth its time, or its rounding
 _SPARSE = 0.1  # share of the cells that are not 0
 _OTHER = 0.2  # share of the non-zero cells that may be negative, or in filled columns
 _FILLED = 0.9  # a column with fewer zeros than this is a measurement, not a count
@@ -91,17 +92,17 @@ def _for_numbers(columns: SortedColumns, exact_deviation: Array) -> Decisions:
     origin = np.where(off_median < 1 - _USUAL, median, low_end)
     distance = values - origin
     away = distance != 0
-    is_heavy = _excess_kurtosis(columns, distance, away) > _HEAVY
-    tail = np.zeros_like(origin)
+    # Compression sets in gradually, so that similar tables get similar scalings.
+    strength = np.interp(_excess_kurtosis(columns, distance, away), _HEAVY, (0, 1))
+    tail, is_heavy = np.zeros_like(origin), strength > _SLIGHT
     if is_heavy.any():
-        typical = columns.typical_size(distance, away)
-        tail = np.where(is_heavy, typical, 0)
-        distance = np.where(is_heavy, typical * log_distance(distance, typical), distance)
+        tail = columns.typical_size(distance, away) / np.maximum(strength, _SLIGHT)
+        distance = np.where(is_heavy, tail * log_distance(distance, tail), distance)
     weight = _weight(off_median)
     # A rare column's deviation and weight both come from the sample, so that their errors cancel.
     sampled = np.sqrt(columns.mean(np.square(distance - columns.mean(distance))))
     deviation = np.where(is_heavy | (weight < 1), sampled, exact_deviation)
-    return Decisions(origin, tail, weight, deviation / weight)
+    return Decisions(origin, tail * is_heavy, weight, deviation / weight)
 
 
 def _for_category(shares: Array) -> Decisions:
