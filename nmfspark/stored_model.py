@@ -23,6 +23,7 @@ from nmfspark.data.scaling import Scaling
 from nmfspark.errors import InputError
 from nmfspark.locations import redact
 from nmfspark.methods.registry import make_method
+from nmfspark.model.explanations.state import Explanations
 from nmfspark.model.fitted import Model
 from nmfspark.model.method import Completing
 from nmfspark.model.output_map import OutputMap
@@ -39,6 +40,7 @@ SCHEMA = pa.schema(
     }
 )
 _HEADER = "model"
+_GROUPS = ("scaling", "output", "folding", "explanations")  # other arrays are the method's own
 
 
 def require_known_format(version: int, what: str) -> None:
@@ -61,6 +63,11 @@ def to_records(model: Model) -> pa.Table:
     entries |= {f"output.{name}": (a, None, None) for name, a in vars(model.output).items()}
     if model.folding:
         entries["folding.signed"] = (model.folding.signed, None, None)
+    if model.stabilities is not None:
+        entries["output.stabilities"] = (model.stabilities, None, None)
+    if model.explanations:
+        explaining = model.explanations.to_arrays()
+        entries |= {f"explanations.{name}": (a, None, None) for name, a in explaining.items()}
     if model.has_components:  # derived, for readers in SQL: these are in the embedding's order
         entries["output.loadings"] = (model.signed_components, 1, plain)
         entries["output.components"] = (model.components, 1, folded)
@@ -83,6 +90,8 @@ def to_records(model: Model) -> pa.Table:
         "unit": model.unit,
         "layout": asdict(model.layout),
         "arrays": forms,
+        "names": model.names,
+        "labels": model.explanations.labels if model.explanations else (),
     }
     if isinstance(model.method, Completing):
         header["observed_cells"] = True
@@ -132,7 +141,7 @@ def from_records(records: pa.Table) -> Model:
     digest = header.pop("digest", None)  # version 0.1.0 wrote none
     if digest is not None and digest != _digest(header, values.values()):
         raise _damaged("The model", "it has changed since it was written")
-    groups: dict[str, Arrays] = {"scaling": {}, "output": {}, "folding": {}, "": {}}
+    groups: dict[str, Arrays] = {name: {} for name in (*_GROUPS, "")}
     for name, form in header["arrays"].items():
         group, _, member = name.partition(".")
         if group not in groups or not member:
@@ -144,6 +153,9 @@ def from_records(records: pa.Table) -> Model:
     method = make_method(header["method"], header["options"])
     completing = method.for_observed_cells() if header.get("observed_cells") else None
     kind = AutoScaling if "origin" in groups["scaling"] else Scaling
+    explanations = None
+    if groups["explanations"]:
+        explanations = Explanations.from_arrays(groups["explanations"], tuple(header["labels"]))
     return Model(
         completing or method,
         header["seed"],
@@ -154,6 +166,9 @@ def from_records(records: pa.Table) -> Model:
         Folding(layout.width, **groups["folding"]) if groups["folding"] else None,
         groups[""],
         OutputMap(groups["output"]["order"], groups["output"]["scale"]),
+        explanations,
+        tuple(header.get("names", ())),
+        groups["output"].get("stabilities"),
     )
 
 

@@ -50,3 +50,14 @@ def read_delta(path):
     table = DeltaTable(str(path))
     rows = QueryBuilder().register("t", table).execute("SELECT * FROM t").read_all()
     return pa.table(rows, schema=pa.schema(table.schema().to_arrow())).to_pandas()
+
+
+def customers(rows=600, seed=0):
+    """Three groups, each with a plan of its own, and high in cash, purchases or age."""
+    random, group = np.random.default_rng(seed), np.arange(rows) % 3
+    sizes = np.array([1000, 50, 20]) * (1 + 2 * np.eye(3)[group] + random.normal(0, 0.2, (rows, 3)))
+    return pd.DataFrame(sizes, columns=["cash", "purchases", "age"]).assign(
+        visits=random.normal(10, 2, rows),
+        plan=np.array(["gold", "silver", "basic"])[group],
+        paper=np.where(random.random(rows) < 0.5, "yes", "no"),
+    )

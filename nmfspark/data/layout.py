@@ -4,22 +4,39 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from nmfspark.blocks.matrix import Array, dense, stored_where, with_data
-from nmfspark.data.columns import MAX_MASKED_VALUES, FeatureColumn, QualityCounts, as_floats
+from nmfspark.data.columns import (
+    MAX_MASKED_VALUES,
+    FeatureColumn,
+    QualityCounts,
+    as_floats,
+    as_text,
+    map_entries,
+)
 from nmfspark.data.moments import Raw
 from nmfspark.errors import InputError, quoted_list
 
 ABSENT = ("zero", "missing")  # what a cell is if sparse rows do not store it
 _MAX_CELLS = 3 << 20  # 24 MB of float64
 _SPARSE_BELOW = 0.1  # share of stored cells; above it dense products are quicker
+
+
+class Unseen(NamedTuple):
+    """The cells of one column whose category or key is not among the features."""
+
+    rows: Array
+    features: pa.Array  # the names that they would have
+    values: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +47,7 @@ class RawBlock:
     complete: bool
     labels: Array | None = None
     quality_counts: QualityCounts = field(default_factory=Counter)
+    unseen: dict[int, Unseen] = field(default_factory=dict)  # by their column's first feature
     absent: str = "zero"
 
 
@@ -43,7 +61,12 @@ class FeatureLayout:
     def features(self) -> list[str]:
         return [feature for source in self.inputs for feature in source.features]
 
-    @property
+    @cached_property
+    def categories(self) -> list[tuple[FeatureColumn, slice]]:
+        """Each categorical column with the place of its features."""
+        return [(source, span) for source, span in self.spans() if source.kind == "category"]
+
+    @cached_property
     def width(self) -> int:
         return sum(source.width for source in self.inputs)
 
@@ -88,7 +111,15 @@ class FeatureLayout:
                     part = source.read(batch.column(source.column), quality_counts)
                     zeros_count = source.kind == "category" and self.absent == "missing"
                     parts.append(dense(part) if zeros_count else part)
-        return self.checked(self._side_by_side(parts), quality_counts)
+        rows = self.checked(self._side_by_side(parts), quality_counts)
+        if not rows.quality_counts:
+            return rows
+        unseen = {
+            span.start: _unseen(source, batch.column(source.column))
+            for source, span in self.spans()
+            if quality_counts["unseen", source.column]
+        }
+        return replace(rows, unseen=unseen)
 
     def as_sparse(self, raw: Raw) -> sparse.csr_array:
         """The same cells in a sparse matrix, which stores zeros if an absent cell is missing."""
@@ -145,6 +176,17 @@ class FeatureLayout:
                     f"Column {source.column!r} has {count:,} row(s) whose length is not "
                     f"{source.width}. Pad the arrays with null to one length, or filter them out."
                 )
+
+
+def _unseen(source: FeatureColumn, column: pa.Array) -> Unseen:
+    rows, values, prefix = np.arange(len(column)), np.ones(len(column)), f"{source.column}="
+    if source.kind == "entries":
+        column, cells, lengths = map_entries(column)
+        rows, values, prefix = np.repeat(rows, lengths), as_floats(cells), ""
+    texts = as_text(column)
+    unseen = (source.codes(column) < 0) & np.asarray(texts.is_valid()) & (values != 0)
+    names = pc.binary_join_element_wise(prefix, texts.filter(unseen), "")
+    return Unseen(rows[unseen], names, values[unseen])
 
 
 def _all_finite(cells: Array) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -21,12 +22,18 @@ from nmfspark.blocks.matrix import (
 from nmfspark.data.folding import Folding, positive_part
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.scaling import Scaling
+from nmfspark.errors import InputError
+from nmfspark.model.explanations.state import Explanations
 from nmfspark.model.method import Method
 from nmfspark.model.output_map import OutputMap
 
 if TYPE_CHECKING:
     import pandas as pd
 
+NEEDS_REFIT = (
+    "This model was fitted by a version of nmfspark without segments, anomaly scores or reasons. "
+    "Refit it to get them."
+)
 # Up to this many multiplications, OpenBLAS works in place rather than repack both matrices.
 _SMALL_PRODUCT = 900_000
 _MIN_TILE_ROWS = 128
@@ -47,6 +54,9 @@ class Model:
     folding: Folding | None
     arrays: Arrays
     output: OutputMap
+    explanations: Explanations | None = None
+    names: tuple[str | None, ...] = ()  # those that the user gave: one for each factor, or none
+    stabilities: Array | None = None  # how well each factor replicates, if that was measured
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out the cached matrices, which would otherwise travel with every Spark task."""
@@ -59,6 +69,20 @@ class Model:
     @property
     def k(self) -> int:
         return len(self.output.order)
+
+    def require_explanations(self) -> Explanations:
+        if self.explanations is None:
+            raise InputError(NEEDS_REFIT)
+        return self.explanations
+
+    def named(self, names: Mapping[int, str | None]) -> Model:
+        """This model with names for some factors, counted from 1. An empty name clears one."""
+        given = list(self.names or [None] * self.k)
+        for number, name in names.items():
+            if not 1 <= number <= self.k:
+                raise InputError(f"There is no factor {number}. Give a number from 1 to {self.k}.")
+            given[number - 1] = (name or "").strip() or None
+        return replace(self, names=tuple(given) if any(given) else ())
 
     @property
     def _code_unit(self) -> float:
@@ -154,6 +178,12 @@ class Model:
         self.method.require_inverse()
         codes = self.output.undo(embedding / self._code_unit)
         return self._unfolded(self.method.decode(self.arrays, codes))
+
+    def rebuild_cells(self, embedding: Array, rows: Array, features: Array) -> Array:
+        """Only these cells of `rebuild`, for a method that decodes linearly."""
+        decoder, origin = self._decoder
+        products = np.einsum("ij,ji->i", embedding[rows], decoder[:, features])
+        return np.asarray(products + origin[0, features])
 
     def residuals(self, block: Block, embedding: Array) -> Array:
         """Rebuilt less actual cells of a dense, scaled block, and 0 where a cell is missing."""

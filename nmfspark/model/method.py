@@ -159,6 +159,11 @@ class Method(ABC):
         return arrays.get("W")
 
     @property
+    def lifts_codes(self) -> bool:
+        """Whether the codes are signed ones plus an offset, so that 0 does not mean "none"."""
+        return False
+
+    @property
     def decodes_linearly(self) -> bool:
         """Whether `decode` is codes × a matrix plus a constant row."""
         return True

@@ -5,12 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.table import quality_counts_to_arrays
 from nmfspark.model.assessment import assessment_sums
+from nmfspark.model.explanations.measuring import anomaly_scores
+from nmfspark.model.explanations.reasons import reasons_for
+from nmfspark.model.explanations.segments import ROWS
 from nmfspark.model.fitted import Model
 
 
@@ -19,18 +23,29 @@ class ScoredRows:
     embedding: Array  # rows × k
     errors: Array | None  # each row's root mean square error over its observed, scaled cells
     sums: Arrays  # these add up over blocks, and `Assessment` reads the totals
+    top_factors: Array | None = None  # each row's segment, from 1
+    anomaly_scores: Array | None = None  # the share of training rows that are less unusual
+    reasons: pa.Array | None = None  # for each row, a list of (feature, value, expected)
 
 
 def score_rows(
-    model: Model, rows: RawBlock, *, errors: bool = False, sums: bool = False
+    model: Model,
+    rows: RawBlock,
+    *,
+    errors: bool = False,
+    sums: bool = False,
+    explain: bool = False,
+    reasons: int = 0,
 ) -> ScoredRows:
     """Embed rows that are in the user's units. A method without an inverse gives no errors.
 
+    `explain` adds segments and anomaly scores, and `reasons` that many reasons for each row.
     This works in float64, so that a row's result does not depend on its batch. Invalid
     cells raise, except with `sums`, which counts them so that a scan can report them all at once.
     """
     if not sums:
         model.layout.raise_if_invalid(rows.quality_counts)
+    errors = errors or (explain and model.require_explanations().projection is None)
     count = rows.values.shape[0]
     embedding = np.empty((count, model.k))
     row_errors = np.empty(count) if errors and model.method.invertible else None
@@ -46,4 +61,11 @@ def score_rows(
             row_errors[span] = np.sqrt(squared_errors / np.maximum(tile.observed_per_row, 1))
         if sums:
             totals = sum_arrays([totals, assessment_sums(model, tile, squared_errors)])
-    return ScoredRows(embedding, row_errors, totals)
+    top_factors = scores = None
+    if explain:
+        top_factors = model.require_explanations().segments.top_factors(embedding)
+        scores = anomaly_scores(model, rows, embedding, row_errors)
+        if sums:
+            totals[ROWS] = np.bincount(top_factors - 1, minlength=model.k)
+    found = reasons_for(model, rows, embedding, reasons) if reasons else None
+    return ScoredRows(embedding, row_errors, totals, top_factors, scores, found)

@@ -23,6 +23,7 @@ from nmfspark.data.table import ScannedTable
 from nmfspark.errors import InputError
 from nmfspark.methods.registry import METHODS, method_class
 from nmfspark.model.convergence import warn_if_cut_short
+from nmfspark.model.explanations.fitting import explained
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.fitting import FitSettings, fit_model
 from nmfspark.model.method import Method
@@ -30,6 +31,7 @@ from nmfspark.model.recommending import TOP, TopFeature, top_features
 from nmfspark.model.scoring import score_rows
 from nmfspark.options import Option, options_of, with_parameters
 from nmfspark.sklearn import inputs
+from nmfspark.sklearn.explaining import ExplainingMixin
 from nmfspark.sklearn.variance import k_for_share, variance_ratios
 
 Self = TypeVar("Self", bound="Estimator")
@@ -45,7 +47,7 @@ def _is_invertible(estimator: Estimator) -> bool:
     return estimator.method.invertible
 
 
-class Estimator(TransformerMixin, BaseEstimator):
+class Estimator(ExplainingMixin, TransformerMixin, BaseEstimator):
     """X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell."""
 
     method: ClassVar[type[Method]]
@@ -78,7 +80,7 @@ class Estimator(TransformerMixin, BaseEstimator):
             settings = replace(settings, k=k_for_share(table, settings, share))
         model, training = fit_model(table, settings)
         warn_if_cut_short(model.method, training)
-        self._adopt(model, named=inputs.has_names(X))
+        self._adopt(explained(model, table), named=inputs.has_names(X))
         self.history_ = pd.DataFrame(training.metrics)
         self.stop_reason_ = training.stop_reason.value
         self.notes_ = training.notes

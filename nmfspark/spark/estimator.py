@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from nmfspark.errors import InputError
 from nmfspark.methods.registry import make_method
 from nmfspark.model.convergence import warn_if_cut_short
+from nmfspark.model.explanations.fitting import explained
 from nmfspark.model.fitting import FitSettings, fit_model
 from nmfspark.options import options_of
 from nmfspark.progress import log_epoch
@@ -43,6 +44,7 @@ class Reducer(Estimator[ReducerModel], ReducerParams, DefaultParamsReadable["Red
         staging = self._get("stagingPath") and staging_in(self._get("stagingPath"))
         with packed_table(dataset, layout, (), staging, settings.packer_for(layout)) as (table, _):
             model, training = fit_model(table, settings, log_epoch)
+            model = explained(model, table)
         warn_if_cut_short(method, training)
         return self._copyValues(ReducerModel())._adopt(model, training)
 

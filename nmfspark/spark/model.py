@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,16 +18,19 @@ from nmfspark.blocks.matrix import Array
 from nmfspark.data.columns import as_lists, as_vectors
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError
+from nmfspark.model.explanations.tables import factor_table, profile_table
 from nmfspark.model.fitted import Model
 from nmfspark.model.method import Training
 from nmfspark.model.overview import as_html, factor_lines
 from nmfspark.model.recommending import TOP
 from nmfspark.model.scoring import score_rows
 from nmfspark.spark.columns import require_new_names
+from nmfspark.spark.engine.explanations import EXPLANATION_TYPES
 from nmfspark.spark.engine.packing import row_reader
 from nmfspark.spark.params import FIT_PARAMETERS, ReducerParams
 from nmfspark.spark.persistence import ModelReader, ModelWriter
 from nmfspark.spark.rebuilding import with_rebuilt_rows, with_top_features
+from nmfspark.spark.runtime.arrow_types import arrow_schema
 from nmfspark.spark.runtime.worker import task_thread_limit
 from nmfspark.spark.scan.plan import map_rows
 
@@ -34,6 +38,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from nmfspark.sklearn.estimator import Estimator
+
+_OPTIONAL_COLUMNS = {  # parameter → the field of `ScoredRows` that fills the column, and its type
+    "errorCol": ("errors", T.DoubleType()),
+    "topFactorCol": ("top_factors", EXPLANATION_TYPES["top_factor"]),
+    "anomalyCol": ("anomaly_scores", EXPLANATION_TYPES["anomaly_score"]),
+    "reasonsCol": ("reasons", EXPLANATION_TYPES["reasons"]),
+}
 
 
 class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWritable):
@@ -66,6 +77,16 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
         """k × features, signed, by feature name."""
         return self.model.loadings
 
+    @property
+    def factors(self) -> pd.DataFrame:
+        """One row per factor: name, description, share of the rows, and stability."""
+        return factor_table(self.model)
+
+    @property
+    def profiles(self) -> pd.DataFrame:
+        """k × features: the mean row of each segment, in the table's units."""
+        return profile_table(self.model)
+
     def _repr_html_(self) -> str:
         model, training = self.model, self.training
         facts = {
@@ -82,30 +103,42 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
         return Estimator.of(self.model)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        model, error_column = self.model, self._get("errorCol")
+        model = self.model
         as_array = self._get("outputType") == "array"
         output_type = T.ArrayType(T.FloatType()) if as_array else VectorUDT()
         size = {} if as_array else {"ml_attr": {"num_attrs": model.k}}  # for VectorAssembler
         added = T.StructType().add(self._get("outputCol"), output_type, metadata=size)
-        if error_column:
-            model.method.require_inverse()
-            require_new_names([error_column], added.names, "Set another errorCol.")
-            added.add(error_column, T.DoubleType())
-        require_new_names(added.names, dataset.columns, "Set another outputCol or errorCol.")
+        require_new_names(added.names, dataset.columns, "Set another outputCol.")
+        asked = [parameter for parameter in _OPTIONAL_COLUMNS if self._get(parameter)]
+        for parameter in asked:
+            name, taken = self._get(parameter), [*dataset.columns, *added.names]
+            require_new_names([name], taken, f"Set another {parameter}.")
+            added.add(name, _OPTIONAL_COLUMNS[parameter][1])
+            if parameter == "errorCol":
+                model.method.require_inverse()
+            else:
+                model.require_explanations()
+        score = partial(
+            score_rows,
+            model,
+            errors="errorCol" in asked,
+            explain="topFactorCol" in asked or "anomalyCol" in asked,
+            reasons=self._get("numReasons") if "reasonsCol" in asked else 0,
+        )
+        fields = [_OPTIONAL_COLUMNS[parameter][0] for parameter in asked]
+        types = arrow_schema(added.fields[1:]).types
         read = row_reader(dataset, self._layout())
 
         def embed(batch: pa.RecordBatch) -> list[pa.Array]:
             with task_thread_limit():
-                parts = model.layout.bounded_slices(batch)
-                scored = [
-                    score_rows(model, read(part), errors=bool(error_column)) for part in parts
-                ]
+                scored = [score(read(part)) for part in model.layout.bounded_slices(batch)]
             embedding = np.concatenate([np.empty((0, model.k)), *(s.embedding for s in scored)])
             columns = [
                 as_lists(embedding.astype(np.float32)) if as_array else as_vectors(embedding)
             ]
-            if error_column:
-                columns.append(pa.array(np.concatenate([[], *(s.errors for s in scored)])))
+            for field, arrow_type in zip(fields, types):
+                parts = [pa.array(getattr(each, field), arrow_type) for each in scored]
+                columns.append(pa.concat_arrays([pa.array([], arrow_type), *parts]))
             return columns
 
         return map_rows(dataset, embed, added)

@@ -10,6 +10,7 @@ from pyspark.ml.param import Param, Params, TypeConverters
 
 from nmfspark.errors import InputError, unknown_name
 from nmfspark.methods.registry import DEFAULT_METHOD, METHODS
+from nmfspark.model.explanations.reasons import REASON_COUNT
 from nmfspark.model.fitting import FitSettings
 from nmfspark.options import Option, options_of, takes_keywords
 
@@ -29,6 +30,10 @@ PARAMETERS = FIT_PARAMETERS | {
     "outputCol": Option("embedding", "The column to add.", str),
     "outputType": Option("vector", "The type of that column.", str, choices=("vector", "array")),
     "errorCol": Option(None, "A column to add with each row's reconstruction error.", str),
+    "topFactorCol": Option(None, "A column to add with each row's segment, counted from 1.", str),
+    "anomalyCol": Option(None, "A column to add with each row's anomaly score, from 0 to 1.", str),
+    "reasonsCol": Option(None, "A column to add with each row's most unusual cells.", str),
+    "numReasons": REASON_COUNT,
 }
 
 

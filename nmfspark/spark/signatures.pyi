@@ -25,6 +25,10 @@ class ReducerParams(BaseParams):
     outputCol: Param[Any]
     outputType: Param[Any]
     errorCol: Param[Any]
+    topFactorCol: Param[Any]
+    anomalyCol: Param[Any]
+    reasonsCol: Param[Any]
+    numReasons: Param[Any]
 
     def __init__(
         self,
@@ -43,6 +47,10 @@ class ReducerParams(BaseParams):
         outputCol: str = 'embedding',
         outputType: str = 'vector',
         errorCol: str | None = None,
+        topFactorCol: str | None = None,
+        anomalyCol: str | None = None,
+        reasonsCol: str | None = None,
+        numReasons: int = 3,
     ) -> None:
         r"""Take any of the parameters, by name.
 
@@ -82,6 +90,14 @@ class ReducerParams(BaseParams):
             The type of that column. One of: vector, array. Default: vector.
         errorCol
             A column to add with each row's reconstruction error.
+        topFactorCol
+            A column to add with each row's segment, counted from 1.
+        anomalyCol
+            A column to add with each row's anomaly score, from 0 to 1.
+        reasonsCol
+            A column to add with each row's most unusual cells.
+        numReasons
+            How many reasons to give for each row. Default: 3.
         """
 
     def setParams(
@@ -101,6 +117,10 @@ class ReducerParams(BaseParams):
         outputCol: str = 'embedding',
         outputType: str = 'vector',
         errorCol: str | None = None,
+        topFactorCol: str | None = None,
+        anomalyCol: str | None = None,
+        reasonsCol: str | None = None,
+        numReasons: int = 3,
     ) -> Self:
         r"""Set the parameters that are given, and keep the others. None restores a default.
 
@@ -140,6 +160,14 @@ class ReducerParams(BaseParams):
             The type of that column. One of: vector, array. Default: vector.
         errorCol
             A column to add with each row's reconstruction error.
+        topFactorCol
+            A column to add with each row's segment, counted from 1.
+        anomalyCol
+            A column to add with each row's anomaly score, from 0 to 1.
+        reasonsCol
+            A column to add with each row's most unusual cells.
+        numReasons
+            How many reasons to give for each row. Default: 3.
         """
 
     def getMethod(self) -> str:
@@ -252,4 +280,36 @@ class ReducerParams(BaseParams):
 
     def setErrorCol(self, value: str | None) -> Self:
         r"""A column to add with each row's reconstruction error.
+        """
+
+    def getTopFactorCol(self) -> str | None:
+        r"""A column to add with each row's segment, counted from 1.
+        """
+
+    def setTopFactorCol(self, value: str | None) -> Self:
+        r"""A column to add with each row's segment, counted from 1.
+        """
+
+    def getAnomalyCol(self) -> str | None:
+        r"""A column to add with each row's anomaly score, from 0 to 1.
+        """
+
+    def setAnomalyCol(self, value: str | None) -> Self:
+        r"""A column to add with each row's anomaly score, from 0 to 1.
+        """
+
+    def getReasonsCol(self) -> str | None:
+        r"""A column to add with each row's most unusual cells.
+        """
+
+    def setReasonsCol(self, value: str | None) -> Self:
+        r"""A column to add with each row's most unusual cells.
+        """
+
+    def getNumReasons(self) -> int:
+        r"""How many reasons to give for each row. Default: 3.
+        """
+
+    def setNumReasons(self, value: int) -> Self:
+        r"""How many reasons to give for each row. Default: 3.
         """

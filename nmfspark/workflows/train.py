@@ -15,6 +15,7 @@ from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.table import ScannedTable, new_packer
 from nmfspark.errors import InputError
 from nmfspark.model.drift import Profile
+from nmfspark.model.explanations.fitting import explained
 from nmfspark.model.fitting import fit_model
 from nmfspark.model.method import Metric, Training
 from nmfspark.model.metric_row import MetricRow
@@ -175,8 +176,12 @@ class _Job:
         if not any(metric.name == "parent_similarity" for metric in training.metrics):
             # The factors were not matched: --k auto may have chosen another k.
             attempt = replace(attempt, parent_run_id=None)
+        model = explained(model, table, will_be_scored=True)
         self._lap("fit")
-        with score_blocks(model, packed, self.keys, not self.columns.ids, self.staging) as scores:
+        with score_blocks(
+            model, packed, self.keys, not self.columns.ids, self.staging, self.columns.label
+        ) as scores:
+            model = scores.model  # with the segments of all rows
             self._lap("embed")
             figures = scores.assessment.figures() | {"rows": packed.rows}
             metrics = [*training.metrics, *(Metric(name, value) for name, value in figures.items())]

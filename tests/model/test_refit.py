@@ -81,3 +81,16 @@ def test_a_parent_with_another_k_is_dropped_with_a_note():
     training = fit("pca", FRAME, fit("pca", FRAME, k=2)[0])[1]
     assert not cosines(training)
     assert "had k = 2" in training.notes[0]
+
+
+def test_a_name_follows_its_factor_until_the_factor_changes():
+    parent = fit("pca", FRAME)[0]
+    swapped = replace(
+        parent, output=OutputMap(parent.output.order[::-1], parent.output.scale[::-1])
+    )
+    model = fit("pca", FRAME, swapped.named({1: "weakest"}))[0]
+    assert model.names == ("weakest", None, None)
+    np.testing.assert_allclose(model.components[0], parent.components[2], atol=1e-6)
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=FRAME.shape), columns=FRAME.columns)
+    model, training = fit("pca", noise, fit("pca", FRAME, k=1)[0].named({1: "size"}), k=1)
+    assert model.names == () and any("no longer 'size'" in note for note in training.notes)

@@ -100,6 +100,10 @@ class Neural(Method):
         return arrays["W"]
 
     @property
+    def lifts_codes(self) -> bool:
+        return not (self.paper or self.wiring.bounded)
+
+    @property
     def decodes_linearly(self) -> bool:
         return self.wiring.decodes_linearly
 

@@ -1,6 +1,6 @@
 """Embed a whole table once, and cache the result while it is checked and written."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from nmfspark.blocks.matrix import Arrays
+from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.blocks.sampling import with_keys
 from nmfspark.data.columns import QualityCounts, as_lists
@@ -19,9 +19,17 @@ from nmfspark.data.packing import PackedBlock
 from nmfspark.data.table import quality_counts_from_arrays
 from nmfspark.model.assessment import Assessment
 from nmfspark.model.drift import drift_sums
+from nmfspark.model.explanations.fitting import with_segment_sums
+from nmfspark.model.explanations.labels import label_sums
+from nmfspark.model.explanations.segments import ROWS
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.scoring import score_rows
 from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced, StoredBlock
+from nmfspark.spark.engine.explanations import (
+    EXPLANATION_TYPES,
+    explanation_arrays,
+    explanation_column,
+)
 from nmfspark.spark.engine.packing import scanned
 from nmfspark.spark.engine.storage import Staging
 from nmfspark.spark.runtime.arrow_types import Batches
@@ -44,18 +52,31 @@ class Scores:
     def quality_counts(self) -> QualityCounts:
         return quality_counts_from_arrays(self.cached.summary)
 
+    @property
+    def segment_rows(self) -> Array | None:
+        """The rows in each segment, if the model has segments and there are rows."""
+        return self.cached.summary.get(ROWS)
+
     def chosen_rows(self) -> list[str]:
         """For a method that chooses actual rows, the keys of one copy of each."""
         summary = self.cached.summary
         names = (f"{_CHOSEN_ROW}{row}" for row in range(len(self.model.arrays.get("row_keys", ()))))
         return [summary[name].tobytes().decode() for name in names if name in summary]
 
-    def frame(self, as_columns: bool = False) -> DataFrame:
-        """The keys, then `embedding` or a column per factor, then `error`."""
+    def frame(
+        self, as_columns: bool = False, explanations: Mapping[str, str] | None = None
+    ) -> DataFrame:
+        """The keys, then `embedding` or a column per factor, then `error`.
+
+        `explanations` adds any of `EXPLANATION_TYPES`, each under the name that it maps to.
+        """
+        explaining = dict(explanations or {})
         floats = factor_names(self.model.k) if as_columns else []
         fields = [T.StructField(name, T.FloatType()) for name in floats]
         fields = fields or [T.StructField("embedding", T.ArrayType(T.FloatType()))]
         schema = T.StructType([*self.keys, *fields, T.StructField("error", T.FloatType())])
+        for kind, name in explaining.items():
+            schema.add(name, EXPLANATION_TYPES[kind])
         names = schema.names
 
         def rows(stored_blocks: Iterator[StoredBlock]) -> Batches:
@@ -65,6 +86,7 @@ class Scores:
                 factors = list(embedding.T.copy()) if as_columns else [as_lists(embedding)]
                 errors = stored.arrays.get("error", pa.nulls(stored.rows, pa.float32()))
                 columns = [*stored.key_columns.columns, *factors, errors]
+                columns += [explanation_column(stored.arrays, kind) for kind in explaining]
                 yield from pa.table(columns, names).to_batches()
 
         if not self.cached.rows:
@@ -89,29 +111,47 @@ def score_blocks(
     keys: list[T.StructField],
     numbered: bool,
     staging: Staging | None,
+    label: str | None = None,
+    reasons: int = 0,
 ) -> Iterator[Scores]:
-    """Score the cached blocks that were fitted, so that the source is not read again."""
+    """Score the cached blocks that were fitted, so that the source is not read again.
+
+    The result's model has its segments counted on all rows, with the rates of `label`, a key.
+    """
 
     def produce(stored_blocks: Iterator[StoredBlock]) -> Produced:
         for stored in stored_blocks:
             block = PackedBlock.from_arrays(stored.arrays)
-            arrays, sums = _score(model, RawBlock(block.unpacked(), block.complete))
+            rows = RawBlock(block.unpacked(), block.complete, absent=model.absent)
+            arrays, sums = _score(model, reasons, rows)
             key_columns = key_columns_of(stored, numbered)
+            if model.explanations:
+                top_factors = arrays["top_factor"]
+                sums |= model.explanations.segments.sums(rows, top_factors)
+                if label:
+                    sums |= label_sums(key_columns[label].combine_chunks(), top_factors, model.k)
             if "row_keys" in model.arrays:
                 sums |= _chosen_rows(model, block, key_columns)
             yield replace(stored, arrays=arrays, key_columns=key_columns), sums
 
     with packed.cache_mapped(produce, _merge, staging) as cached:
         packed.require_same(cached.rows, cached.checksum)
-        yield Scores(model, cached, keys)
+        counted = with_segment_sums(model, cached.summary, label) if model.explanations else model
+        yield Scores(counted, cached, keys)
 
 
 @contextmanager
 def score_frame(
-    model: Model, frame: DataFrame, key_columns: Sequence[str], staging: Staging | None
+    model: Model,
+    frame: DataFrame,
+    key_columns: Sequence[str],
+    staging: Staging | None,
+    reasons: int = 0,
 ) -> Iterator[Scores]:
     """Score new rows, in one scan."""
-    score = partial(_score, model)
+    if reasons:
+        model.require_explanations()
+    score = partial(_score, model, reasons)
     with (
         scanned(frame, model.layout, key_columns, score, _merge, staging) as cached,
         cached.tuned(),
@@ -126,13 +166,14 @@ def key_fields(frame: DataFrame, names: Sequence[str]) -> list[T.StructField]:
     return [T.StructField(name, frame.schema[name].dataType) for name in names]
 
 
-def _score(model: Model, rows: RawBlock) -> tuple[Arrays, Arrays]:
+def _score(model: Model, reasons: int, rows: RawBlock) -> tuple[Arrays, Arrays]:
     """The arrays to cache for a block's rows, and its summary."""
-    scored = score_rows(model, rows, errors=True, sums=True)
+    explain = model.explanations is not None
+    scored = score_rows(model, rows, errors=True, sums=True, explain=explain, reasons=reasons)
     arrays = {"embedding": scored.embedding.astype(np.float32)}
     if scored.errors is not None:
         arrays["error"] = scored.errors.astype(np.float32)
-    return arrays, scored.sums | drift_sums(model, rows, arrays)
+    return arrays | explanation_arrays(scored), scored.sums | drift_sums(model, rows, arrays)
 
 
 def _chosen_rows(model: Model, block: PackedBlock, key_columns: pa.Table) -> Arrays:

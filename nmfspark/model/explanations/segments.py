@@ -1,0 +1,96 @@
+"""Segments: rows grouped by their strongest factor, with each group's size and mean row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from nmfspark.blocks.matrix import Array, Arrays, Matrix, dense, with_data
+from nmfspark.data.layout import RawBlock
+from nmfspark.data.moments import Raw
+
+ROWS = "segments.rows"
+_TOTALS, _MISSING = "segments.totals", "segments.missing"
+_MAX_FEATURES = 20_000
+_MAX_CELLS = 1_000_000  # k × features: each task returns this many sums, and the model keeps them
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    baseline: Array  # k; a row's segment is the factor whose code is furthest above this
+    features: Array  # those that are profiled, ascending: all of them, unless the table is wide
+    contrast: Array  # k × features: a segment's mean less the table's, scaled, in the sample
+    rows: Array  # k
+    means: Array  # k × features, in the table's units; NaN where a segment has no observed cell
+    overall: Array  # features: the whole table's means
+
+    @staticmethod
+    def fit(baseline: Array, embedding: Array, scaled: Matrix, weights: Array) -> Segments:
+        """Choose the features to profile, on a sample. `with_sums` then gives sizes and means."""
+        k, width = len(baseline), scaled.shape[1]
+        top = np.argmax(embedding - baseline, axis=1)
+        overall = (weights / weights.sum()) @ scaled
+
+        def contrast_of(factor: int) -> Array:
+            rows = np.flatnonzero(top == factor)
+            if len(rows) in (0, len(top)):
+                return np.zeros(width)
+            return np.asarray((weights[rows] / weights[rows].sum()) @ scaled[rows] - overall)
+
+        features, most = np.arange(width), min(_MAX_FEATURES, _MAX_CELLS // k)
+        if width > most:
+            each = max(most // k, 1)
+            chosen = [_largest(np.abs(contrast_of(factor)), each) for factor in range(k)]
+            features = np.unique(np.concatenate(chosen))
+        contrast = np.array([contrast_of(factor)[features] for factor in range(k)])
+        unknown = np.full(contrast.shape, np.nan)
+        return Segments(baseline, features, contrast, np.zeros(k), unknown, unknown[0])
+
+    @property
+    def shares(self) -> Array:
+        return np.asarray(self.rows / self.rows.sum())
+
+    def top_factors(self, embedding: Array) -> Array:
+        """Each row's segment, counted from 1. A tie goes to the earlier factor."""
+        codes = embedding - self.baseline if self.baseline.any() else embedding
+        return np.asarray(codes.argmax(axis=1) + 1, np.int32)
+
+    def sums(self, rows: RawBlock, top_factors: Array, weights: Array | None = None) -> Arrays:
+        """One block's part of the totals that `with_sums` reads."""
+        k, (count, width) = len(self.baseline), rows.values.shape
+        weights = np.ones(count) if weights is None else weights
+        members = sparse.csr_array((weights, (top_factors - 1, np.arange(count))), (k, count))
+        values: Raw = rows.values if len(self.features) == width else rows.values[:, self.features]
+        if isinstance(values, np.ndarray):
+            members = members.toarray()  # a sparse product would first copy the rows
+        sizes = np.bincount(top_factors - 1, weights, k)
+        sums = {ROWS: sizes}
+        if not rows.complete:
+            cells = values if isinstance(values, np.ndarray) else values.data
+            missing = np.isnan(cells)
+            filled: Raw = np.where(missing, 0, cells)
+            if not isinstance(values, np.ndarray):
+                filled, missing = with_data(values, filled), with_data(values, missing)
+            sums[_MISSING], values = dense(members @ missing), filled
+        if rows.absent == "missing" and not isinstance(values, np.ndarray):
+            stored = dense(members @ with_data(values, np.ones(values.nnz)))
+            sums[_MISSING] = sums.get(_MISSING, 0) + sizes[:, None] - stored
+        return sums | {_TOTALS: dense(members @ values)}
+
+    def with_sums(self, sums: Arrays) -> Segments:
+        rows, totals = sums[ROWS], sums[_TOTALS]
+        observed = rows[:, None] - sums.get(_MISSING, np.zeros(totals.shape))
+        observed[observed < 1e-9 * rows[:, None]] = 0  # what rounding leaves of weighted counts
+        overall = ratio(totals.sum(axis=0), observed.sum(axis=0))
+        return replace(self, rows=rows, means=ratio(totals, observed), overall=overall)
+
+
+def ratio(totals: Array, counts: Array) -> Array:
+    """Means, with NaN where nothing was counted."""
+    return np.asarray(totals / np.where(counts > 0, counts, np.nan))
+
+
+def _largest(sizes: Array, count: int) -> Array:
+    return np.argpartition(-sizes, count)[:count].copy()  # a view would keep all the indices

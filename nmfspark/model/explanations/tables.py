@@ -1,0 +1,78 @@
+"""A model's factors and segments as tables: for notebooks, for the store and for the report."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from nmfspark.model.explanations.descriptions import descriptions, sources_of
+from nmfspark.model.fitted import Model, factor_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def factor_table(model: Model) -> pd.DataFrame:
+    """One row per factor: name, description, share of the rows, and stability if measured."""
+    import pandas as pd  # executors load this module, and need no pandas
+
+    index = factor_names(model.k)
+    columns = {
+        "name": [given or own for given, own in zip(model.names or index, index)],
+        "description": descriptions(model),
+        "share": model.require_explanations().segments.shares,
+        "stability": np.nan if model.stabilities is None else model.stabilities,
+    }
+    return pd.DataFrame(columns, index)
+
+
+def profile_table(model: Model) -> pd.DataFrame:
+    """k × features: each segment's means in the table's units, and its share of each category."""
+    import pandas as pd
+
+    means = model.require_explanations().segments.means
+    return pd.DataFrame(means, factor_names(model.k), _profiled(model), copy=True)
+
+
+def profile_rows(model: Model) -> pa.Table:
+    """One row for each segment and feature, then for each of the label's rates."""
+    explanations = model.require_explanations()
+    segments, labels, k = explanations.segments, explanations.labels, model.k
+    sources = sources_of(model.layout, segments.features)
+    kinds = ["category" if source.kind == "category" else "number" for source in sources]
+    rates = np.empty((k + 1, 0)) if explanations.label_means is None else explanations.label_means
+    unranked, width = np.full((k, len(labels)), np.nan), len(kinds) + len(labels)
+    ranks = np.argsort(-np.abs(segments.contrast), kind="stable").argsort() + 1
+    columns = {
+        "factor": np.repeat(np.arange(1, k + 1, dtype=np.int32), width),
+        "rows": np.repeat(np.rint(segments.rows).astype(np.int64), width),
+        "share": np.repeat(segments.shares, width),
+        "feature": [*_profiled(model), *labels] * k,
+        "kind": (kinds + ["label"] * len(labels)) * k,
+        "value": np.hstack([segments.means, rates[:k]]).ravel(),
+        "overall": np.tile(np.append(segments.overall, rates[k]), k),
+        "contrast": np.hstack([segments.contrast, unranked]).ravel(),
+    }
+    table = pa.table({name: pa.array(cells, from_pandas=True) for name, cells in columns.items()})
+    rank = pa.array(np.hstack([ranks, unranked]).ravel(), from_pandas=True)
+    return table.append_column("rank", rank.cast(pa.int32()))
+
+
+def commonest_categories(model: Model) -> list[dict[str, tuple[str, float]]]:
+    """For each segment: every categorical column's commonest value, and its share of the rows."""
+    segments = model.require_explanations().segments
+    found: list[dict[str, tuple[str, float]]] = [{} for _ in range(model.k)]
+    for source, span in model.layout.categories:
+        start, stop = np.searchsorted(segments.features, [span.start, span.stop])
+        for commonest, shares in zip(found, np.nan_to_num(segments.means[:, start:stop])):
+            if shares.any():
+                value = source.names[segments.features[start + shares.argmax()] - span.start]
+                commonest[source.column] = value, float(shares.max())
+    return found
+
+
+def _profiled(model: Model) -> list[str]:
+    features = model.layout.features
+    return [features[index] for index in model.require_explanations().segments.features]
