@@ -12,12 +12,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.matrix import Array, Arrays, with_data
+from nmfspark.blocks.partitions import map_in_threads
 from nmfspark.numerics import nnls
 
 _MIN_NOISE = 1e-5  # share of the cells' mean square; less is float32 rounding
@@ -69,19 +70,9 @@ class Completion:
     def updated(self, sums: Arrays) -> Completion:
         """Solve each column for the codes behind `sums`, then fit the priors and the noise."""
         k, counts = len(self.W), sums["grams"][:, -1]
-        columns, uncertainty = np.empty((len(counts), k + 1)), np.empty_like(self.uncertainty)
-        precision, pull = _natural(self.column_prior)
-        error, noise = float(sums["energy"]), self.noise[0]
-        for tile in _tiles(len(counts), k + 1):
-            grams, cross = sums["grams"][tile][:, _places(k + 1)], sums["cross"][tile]
-            posterior, targets = grams / noise + precision, cross / noise + pull
-            covariances = np.linalg.inv(posterior)
-            solved = np.einsum("nij,nj->ni", covariances, targets)
-            if (bound := (solved[:, :k] < 0).any(axis=1)).any():
-                solved[bound] = _with_free_offset(posterior[bound], targets[bound])
-            columns[tile], uncertainty[tile] = solved, _packed(covariances)
-            fitted = np.einsum("nij,nj->ni", grams, solved)
-            error += np.vdot(solved, fitted - 2 * cross) + np.vdot(grams, covariances)
+        solved = map_in_threads(partial(self._columns, sums), _tiles(len(counts), k + 1))
+        columns, uncertainty, changes = map(np.concatenate, zip(*solved))
+        error = float(sums["energy"] + changes.sum())
         seen = counts > 0
         squares = columns[seen].T @ columns[seen] / seen.sum()
         squares += uncertainty[seen].mean(axis=0, dtype=np.float64)[_places(k + 1)]
@@ -94,6 +85,20 @@ class Completion:
             _prior(columns[seen].mean(axis=0), squares),
             np.array([max(error, _MIN_NOISE * sums["energy"]) / counts.sum()]),
         )
+
+    def _columns(self, sums: Arrays, tile: slice) -> tuple[Array, Array, Array]:
+        """Each column's [part, offset], its covariance, and their effect on the squared error."""
+        k, noise = len(self.W), self.noise[0]
+        precision, pull = _natural(self.column_prior)
+        grams, cross = sums["grams"][tile].take(_places(k + 1), axis=1), sums["cross"][tile]
+        posterior, targets = grams / noise + precision, cross / noise + pull
+        covariances = np.linalg.inv(posterior)
+        solved = np.einsum("nij,nj->ni", covariances, targets)
+        if (bound := (solved[:, :k] < 0).any(axis=1)).any():
+            solved[bound] = _with_free_offset(posterior[bound], targets[bound])
+        fitted = np.einsum("nij,nj->ni", grams, solved)
+        change = np.vdot(solved, fitted - 2 * cross) + np.vdot(grams, covariances)
+        return solved, _packed(covariances).astype(np.float32), np.array([change])
 
     @cached_property
     def _column_squares(self) -> Array:
@@ -110,7 +115,7 @@ class Completion:
         parts = np.ascontiguousarray(self.W.T, cells.dtype)
         for tile in _tiles(cells.shape[0], k):
             rows = cells if tile.stop - tile.start == cells.shape[0] else cells[tile, :]
-            grams = (_pattern(rows) @ squares).astype(np.float64)[:, _places(k + 1)]
+            grams = (_pattern(rows) @ squares).astype(np.float64).take(_places(k + 1), axis=1)
             targets = rows @ parts - grams[:, :k, k]
             yield grams[:, :k, :k] / noise + precision, targets / noise + pull
 
@@ -166,5 +171,5 @@ def _non_negative(grams: Array, targets: Array, tolerance: float = nnls.ROUGH) -
 
 
 def _tiles(count: int, size: int) -> list[slice]:
-    step = nnls.rows_at_once(size)
+    step = max(nnls.rows_at_once(size) // 2, 1)
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]

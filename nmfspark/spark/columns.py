@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from weakref import WeakKeyDictionary
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -13,9 +12,10 @@ from nmfspark.data.inference import resolve
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.locations import quote
 from nmfspark.options import Option
+from nmfspark.spark.scan.long_form import LONG_FORMS, LongForm, feature_name
+from nmfspark.spark.scan.ordinary import numbered
 
 _REPEATS = Option("sum", "How repeated pairs combine.", str, choices=("sum", "mean"))
-_LONG_FEATURES: WeakKeyDictionary[DataFrame, DataFrame] = WeakKeyDictionary()
 
 
 def from_long(
@@ -46,22 +46,17 @@ def from_long(
             "numbers. Long form is given as ROW,FEATURE,VALUE."
         )
     keys = [F.col(quote(name)) for name in dict.fromkeys([*rows, *keep])]
-    name = F.coalesce(F.col(quote(feature)).cast("string"), F.lit("(null)")).alias(feature)
-    total = combine(F.col(quote(value)).cast("double")).alias(value)
+    name = feature_name(F.col(quote(feature))).alias(feature)
+    number = F.col(quote(value)).cast("double")
     # Both groupings hold `rows`, so one shuffle serves them.
-    pairs = frame.repartition(*keys[: len(rows)]).groupBy(*keys, name).agg(total)
+    pairs = (
+        frame.repartition(*keys[: len(rows)]).groupBy(*keys, name).agg(combine(number).alias(value))
+    )
     entries = F.collect_list(F.struct(quote(feature), quote(value)))
     gathered = pairs.groupBy(*keys).agg(F.map_from_entries(entries).alias(value))
-    _LONG_FEATURES[gathered] = frame.select(quote(feature)).distinct().select(name.alias(value))
+    lines = numbered(frame.select(*keys, quote(feature), number))
+    LONG_FORMS[gathered] = LongForm(lines, len(set(rows)), repeats == "mean")
     return gathered
-
-
-def long_features(frame: DataFrame) -> DataFrame | None:
-    """If `from_long` made `frame`: its map's keys, in a column named as the map is.
-
-    They come from the long table's one column, which saves gathering the rows a second time.
-    """
-    return _LONG_FEATURES.get(frame)
 
 
 def element_names(field: StructField, width: int) -> tuple[str, ...]:

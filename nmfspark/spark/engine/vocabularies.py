@@ -12,8 +12,8 @@ from nmfspark.data.few_values import TextValues
 from nmfspark.data.inference import Vocabularies, vocabularies_of
 from nmfspark.limits import MAX_FEATURES
 from nmfspark.locations import quote
-from nmfspark.spark.columns import long_features
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.scan.long_form import LONG_FORMS
 from nmfspark.spark.scan.plan import plan_scan
 
 _SCHEMA = "name string, value string, cells long, too_many boolean"
@@ -25,9 +25,8 @@ def find_vocabularies(
 ) -> Vocabularies:
     """Each column's values. One that is in `if_few` is left out unless they are few."""
     columns, known = list(dict.fromkeys(columns)), {}
-    keys = long_features(frame)
-    if keys is not None and (column := keys.columns[0]) in columns:
-        known[column] = {key for (key,) in keys.limit(MAX_FEATURES + 2).collect()}
+    if (long := LONG_FORMS.get(frame)) and (column := frame.columns[-1]) in columns:
+        known[column] = {key for (key,) in long.features().limit(MAX_FEATURES + 2).collect()}
         columns.remove(column)
     return known | (_scan(frame, columns, if_few) if columns else {})
 

@@ -15,7 +15,8 @@ from nmfspark.spark.runtime.frames import map_in_arrow
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.spark.runtime.worker import freeze_imports
 from nmfspark.spark.scan.direct import plan_direct
-from nmfspark.spark.scan.ordinary import numbered, ordinary_settings, plan_ordinary
+from nmfspark.spark.scan.long_form import LONG_FORMS, LongForm, gathered
+from nmfspark.spark.scan.ordinary import numbered, ordinary_settings, plan_ordinary, resized
 from nmfspark.spark.scan.parquet_files import DirectReadUnsupported
 
 
@@ -50,12 +51,25 @@ def plan_scan(df: DataFrame, columns: Sequence[str]) -> Scan:
     fields = df.schema.fields
     positions = _positions([field.name for field in fields], columns)
     schema = arrow_schema([fields[i] for i in positions], _timezone(df))
+    if (long := LONG_FORMS.get(df)) and long.has_plain_keys:
+        return _plan_long(long, arrow_schema(fields), positions, schema)
     try:
         return Scan(schema, True, "a plain scan of files", *plan_direct(df, positions, schema), {})
     except DirectReadUnsupported as reason:
         source, reader = plan_ordinary(df, positions, schema)
         settings = ordinary_settings(schema, df.sparkSession.version)
         return Scan(schema, False, str(reason), source, reader, settings)
+
+
+def _plan_long(long: LongForm, whole: pa.Schema, positions: list[int], schema: pa.Schema) -> Scan:
+    lines, averages = long.sorted_lines(), long.averages
+
+    def reader(batches: Batches) -> Batches:
+        rows = resized(gathered(resized(batches), whole, averages))
+        return (batch.select(positions) for batch in rows)
+
+    settings = ordinary_settings(arrow_schema(lines.schema), lines.sparkSession.version)
+    return Scan(schema, False, "it is in long form", lines, reader, settings)
 
 
 def _timezone(df: DataFrame) -> str:
