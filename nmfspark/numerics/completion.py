@@ -41,18 +41,18 @@ class Completion:
 
     def codes(self, cells: sparse.csr_array) -> Array:
         """rows × k, for rows whose stored cells are the observed ones."""
-        equations = self._row_equations(cells)
-        solved = [_non_negative(grams, targets, nnls.EXACT) for grams, targets in equations]
-        return np.concatenate([np.empty((0, len(self.W))), *solved])
+        solved = [np.empty((0, len(self.W)))]
+        for grams, targets in self._row_equations(cells):
+            free = np.linalg.solve(grams, targets[..., None])[..., 0]
+            solved.append(_non_negative(grams, targets, free))
+        return np.concatenate(solved)
 
     def sums(self, cells: sparse.csr_array, weights: Array | None) -> Arrays:
         """Solve each row's code, and sum what `updated` needs."""
         k, parts = len(self.W), []
         for grams, targets in self._row_equations(cells):
             covariances = np.linalg.inv(grams)
-            codes = np.einsum("nij,nj->ni", covariances, targets)
-            if (bound := (codes < 0).any(axis=1)).any():  # most rows are solved already
-                codes[bound] = _non_negative(grams[bound], targets[bound])
+            codes = _non_negative(grams, targets, np.einsum("nij,nj->ni", covariances, targets))
             codes = np.column_stack([codes, np.ones(len(codes))])  # the 1 multiplies the offset
             squares = codes[:, :, None] * codes[:, None]
             squares[:, :k, :k] += covariances
@@ -95,7 +95,7 @@ class Completion:
         covariances = np.linalg.inv(posterior)
         solved = np.einsum("nij,nj->ni", covariances, targets)
         if (bound := (solved[:, :k] < 0).any(axis=1)).any():
-            solved[bound] = _with_free_offset(posterior[bound], targets[bound])
+            solved[bound] = _with_free_offset(posterior[bound], targets[bound], solved[bound])
         fitted = np.einsum("nij,nj->ni", grams, solved)
         change = np.vdot(solved, fitted - 2 * cross) + np.vdot(grams, covariances)
         return solved, _packed(covariances).astype(np.float32), np.array([change])
@@ -125,12 +125,12 @@ def pair_count(k: int) -> int:
     return (k + 1) * (k + 2) // 2
 
 
-def _with_free_offset(grams: Array, targets: Array) -> Array:
+def _with_free_offset(grams: Array, targets: Array, free: Array) -> Array:
     """Non-negative least squares, but for the last unknown, which is eliminated first."""
     coupling = grams[:, :-1, -1] / grams[:, -1:, -1]
     reduced = grams[:, :-1, :-1] - coupling[:, :, None] * grams[:, None, -1, :-1]
     remaining = targets[:, :-1] - coupling * targets[:, -1:]
-    parts = _non_negative(reduced, remaining)
+    parts = _non_negative(reduced, remaining, free[:, :-1])
     offset = targets[:, -1] / grams[:, -1, -1] - np.einsum("ij,ij->i", coupling, parts)
     return np.column_stack([parts, offset])
 
@@ -165,9 +165,13 @@ def _places(size: int) -> Array:
     return np.asarray(np.maximum(places, places.T))
 
 
-def _non_negative(grams: Array, targets: Array, tolerance: float = nnls.ROUGH) -> Array:
-    rows_last = np.ascontiguousarray(np.moveaxis(grams, 0, 2))
-    return nnls.solve(rows_last, targets, tolerance=tolerance)
+def _non_negative(grams: Array, targets: Array, free: Array) -> Array:
+    """The minima at or above 0, given the `free` ones, of which most are there already."""
+    solved = np.maximum(free, 0)
+    if (bound := (free < 0).any(axis=1)).any():
+        rows_last = np.moveaxis(grams[bound], 0, 2)
+        solved[bound] = nnls.solve(rows_last, targets[bound], start=solved[bound])
+    return solved
 
 
 def _tiles(count: int, size: int) -> list[slice]:

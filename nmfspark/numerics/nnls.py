@@ -24,9 +24,17 @@ _GRAM_CELLS = 1 << 19
 
 
 def solve(
-    gram: Array, targets: Array, l1: float = 0.0, signed: bool = False, tolerance: float = EXACT
+    gram: Array,
+    targets: Array,
+    l1: float = 0.0,
+    signed: bool = False,
+    tolerance: float = EXACT,
+    start: Array | None = None,
 ) -> Array:
-    """rows × k codes for rows × k `targets`. Pass at most `rows_at_once` per-row grams."""
+    """rows × k codes for rows × k `targets`. Pass at most `rows_at_once` per-row grams.
+
+    `start` is a feasible guess that has nearly the right zeros, which saves searching for them.
+    """
     k = len(gram)
     diagonal = gram[np.arange(k), np.arange(k)].reshape(k, -1)
     alive = diagonal > np.finfo(gram.dtype).eps ** 2 * diagonal.max(axis=0)
@@ -38,7 +46,10 @@ def solve(
     gain = gain.astype(targets.dtype)
     scaled = np.multiply(targets.T if signed or not l1 else targets.T - l1, gain, order="C")
     problem = _Problem(unit, scaled, l1 * gain if signed else None)
-    codes = _by_reflection(problem, tolerance) if gram.ndim == 2 else _by_sweeps(problem, tolerance)
+    if start is not None:
+        codes = _by_active_sets(problem, start.T * np.sqrt(diagonal), tolerance)
+    else:
+        codes = (_by_reflection if gram.ndim == 2 else _by_sweeps)(problem, tolerance)
     codes *= gain
     return codes.T
 

@@ -58,7 +58,7 @@ def train(data: Data = None, **settings: Any) -> Run:
     experiment = Experiment.named(chosen.mlflow) if chosen.mlflow else None
     with job_session(chosen, frame) as spark:
         source = open_source(spark, chosen, frame, lambda name: is_feature_name(chosen, name))
-        rows = select_rows(source.frame, chosen, chosen.label)
+        rows = select_rows(source.frame, chosen, chosen.label, absent=chosen.fit_settings().absent)
         columns = choose_columns(rows, _with_own_row_id(chosen, rows))
         tables, has_scale = Tables(spark, chosen.store_location), settings.get("scale") is not None
         run = _Job(tables, chosen, source, rows, columns, has_scale).run()
@@ -125,7 +125,7 @@ class _Job:
             return self._already(finished)
 
         label = settings.fit_settings().method.label_to_read(columns.label, "--label")
-        layout = layout_for(self.frame, columns, settings, label)
+        layout = self.fit.layout_to_read(layout_for(self.frame, columns, settings, label))
         has_scale = self.scale_is_given or settings.fresh or previous is not None
         last = find_parent(self.runs, self.settings, layout, self.tables.model, has_scale)
         self.settings = replace(self.settings, scale=last.settings.scale)
