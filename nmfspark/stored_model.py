@@ -28,7 +28,7 @@ from nmfspark.model.fitted import Model
 from nmfspark.model.method import Completing
 from nmfspark.model.output_map import OutputMap
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SCHEMA = pa.schema(
     {
         "name": pa.string(),  # of the array

@@ -89,6 +89,11 @@ class Blocks:
         drawn = self._samples[request]
         return replace(drawn, block=_through(self.steps, drawn.block))
 
+    def any_sample(self, size: int, seed: int) -> Sample:
+        """The largest sample drawn so far, which saves a pass, or else one of up to `size` rows."""
+        drawn = [request for request in self._samples if request[1] == seed]
+        return self.sample(*max(drawn, default=(max(min(size, self.max_sample_rows), 2), seed)))
+
     def aggregate(self, summarise: Callable[[Iterator[Block]], Arrays], merge: Merge) -> Arrays:
         """One pass, in its general form: summarise each partition, then merge the summaries."""
         read, steps = self.read, self.steps  # so that the closure does not pickle `self`

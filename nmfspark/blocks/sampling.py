@@ -33,7 +33,7 @@ Aggregate: TypeAlias = Callable[[Callable[[Iterator[Block]], Arrays], Merge], Ar
 # which changes the last digits, leaves almost every key as it was.
 _STEPS_PER_UNIT = 256
 # An outlier can squeeze all other rows into one step. They are then hashed on the second grid.
-KEY_GRIDS = (_STEPS_PER_UNIT, 1 << 24)
+_KEY_GRIDS = (_STEPS_PER_UNIT, 1 << 24)
 _TOO_MANY_MERGED = 0.1  # share of the rows
 _COPY_TOLERANCE = 1e-6  # float32 rounding, as a share of a row's length
 _PROJECTIONS = 12
@@ -53,6 +53,12 @@ def with_keys(block: Block, seed: int, steps: int = _STEPS_PER_UNIT) -> Block:
     return replace(block, keys=_keys(_rounded(block.values, steps), block.labels, seed))
 
 
+def key_grid_of(rows: Array, keys: Array, seed: int) -> int:
+    """Which of the grids `top` used to give these rows their keys."""
+    found = {steps: _keys(_rounded(rows, steps), None, seed) for steps in _KEY_GRIDS}
+    return max(found, key=lambda steps: np.count_nonzero(found[steps] == keys.view(np.uint64)))
+
+
 def uniform(keys: Array, stream: int = 0) -> Array:
     """A number in (0, 1] for each key. Different streams are independent."""
     return np.asarray(((mix(keys + np.uint64(stream + 1)) >> np.uint64(11)) + 1.0) / 2.0**53)
@@ -61,7 +67,7 @@ def uniform(keys: Array, stream: int = 0) -> Array:
 def draw(aggregate: Aggregate, rows: int, energy: float, size: int, seed: int) -> Sample:
     """Sample in one pass, or more if rows repeat a lot. An `energy` of 0 samples uniformly."""
     merge = partial(_merge_best, count=size + 1)
-    for steps in KEY_GRIDS:
+    for steps in _KEY_GRIDS:
         candidates = partial(_candidates, energy=energy, count=size + 1, seed=seed, steps=steps)
         # Enough rows clear this priority unless they repeat, so tasks need not send the others.
         floor = rows / (1.2 * size + 50)
@@ -93,7 +99,7 @@ def top(
         keyed = (with_keys(block, seed, steps) for block in blocks)
         return _best(((block, score(block)) for block in keyed), count, -np.inf)
 
-    for steps in KEY_GRIDS:
+    for steps in _KEY_GRIDS:
         best = aggregate(partial(summarise, steps=steps), partial(_merge_best, count=count))
         if best["merged"] <= _TOO_MANY_MERGED * rows:
             break

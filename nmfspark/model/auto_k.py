@@ -3,17 +3,20 @@
 Principal axes come from some rows of a sample. In the other rows each cell in turn is held out
 and predicted from the rest of its row (Bro, Kjeldahl, Smilde and Kiers, 2008). That has a closed
 form, so the whole curve costs one decomposition. It measures the table, whatever the method.
+
+Non-negative factors are meant to be read, so they get a k at which all of them replicate.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, as_float64, dense, elementwise
+from nmfspark.blocks.matrix import Array, SparseRows, as_float64, dense, elementwise
 from nmfspark.blocks.passes import Blocks
 from nmfspark.model.method import Metric
 from nmfspark.numerics.coding import observed_values
@@ -30,6 +33,8 @@ _FIRST_REACH, _LAST_REACH = 32, 256  # the largest k tried at first, and at most
 _MAX_CELLS = 1 << 22  # k × features, in each of a few float64 arrays
 _AS_GOOD = 1.005  # an error within this factor of the least is not worth another factor
 _GOOD_ENOUGH_TO_KEEP = 1.02
+_USUAL_K = 10
+_STEP_DOWN = 0.85  # from one k to the next whose stability is tried
 _ROUNDING = 1e-4
 _MAX_IMPUTED_WIDTH = 256  # in a wider table, filling gaps with means adds little noise to an axis
 _IMPUTATION_STEPS = 15
@@ -37,22 +42,59 @@ _LEAST_FREE = 1e-6  # the least value of 1 - leverage that is divided by
 
 
 def choose_k(
-    data: Blocks, most: int, seed: int, before: int | None = None
+    data: Blocks,
+    most: int,
+    seed: int,
+    before: int | None = None,
+    replicates: Callable[[Block, int], bool] | None = None,
+    centre: Array | None = None,
 ) -> tuple[int, list[Metric]]:
-    """The best k up to `most`, and the error of each k tried. `before` is a parent run's k."""
-    curve = _error_curve(data, most, seed)
+    """The best k up to `most`, and the error of each k tried. `before` is a parent run's k.
+
+    `centre` is taken from the rows first, where their offset would count as one more axis.
+    """
+    sample = data.sample(max(min(_SAMPLE_ROWS, data.max_sample_rows), _FOLDS), seed).block
+    curve = _error_curve(sample if centre is None else _shifted(sample, centre), most, seed)
     errors = enumerate(curve.tolist(), 1)
     tried = [Metric(RANK_ERROR, error, "rank", split="holdout", k=k) for k, error in errors]
+    if replicates:
+        return stable_k(curve, partial(replicates, sample), before), tried
     return best_k(curve, before), tried
 
 
-def _error_curve(data: Blocks, most: int, seed: int) -> Array:
+def stable_k(curve: Array, replicates: Callable[[int], bool], before: int | None = None) -> int:
+    """The first k, going down from the best, whose factors replicate; else the best.
+
+    A k is tried only if it predicts at least half as much as the best. If even that predicts less
+    than half of the table, the curve is too flat to trust, and the search starts no lower than 10.
+    """
+    best, predicted = best_k(curve, before), 1 - np.square(curve)
+    first = best if predicted.max() >= 0.5 else min(max(best, _USUAL_K), len(curve))
+    near = [k for k in range(first, 1, -1) if predicted[k - 1] >= predicted.max() / 2]
+    if before in near:  # a schedule keeps its k, and with it its factors
+        return int(before)
+    next_to_try = float(first)
+    for k in near:
+        if k <= next_to_try:
+            if replicates(k):
+                return k
+            next_to_try = np.ceil(_STEP_DOWN * k)
+    return best
+
+
+def _shifted(sample: Block, centre: Array) -> Block:
+    values, centre = sample.values, centre.astype(np.float32)
+    if isinstance(values, SparseRows):
+        return replace(sample, values=SparseRows(values.stored, values.fill - centre))
+    return replace(sample, values=values - centre)
+
+
+def _error_curve(sample: Block, most: int, seed: int) -> Array:
     """The relative error on held-out cells for k = 1, 2, ..., to well past its minimum."""
-    sample = data.sample(max(min(_SAMPLE_ROWS, data.max_sample_rows), _FOLDS), seed).block
     # Near the full width, exact sums among columns would be all that the curve shows.
-    most = min(most, -(-3 * data.width // 4), max(_MAX_CELLS // data.width, 1), _LAST_REACH)
+    most = min(most, -(-3 * sample.width // 4), max(_MAX_CELLS // sample.width, 1), _LAST_REACH)
     reach = min(_FIRST_REACH, most)
-    has_gaps = sample.missing is not None and data.width <= _MAX_IMPUTED_WIDTH
+    has_gaps = sample.missing is not None and sample.width <= _MAX_IMPUTED_WIDTH
     while True:
         curve = (_curve_with_gaps if has_gaps else _curve)(sample, reach, seed)
         if reach == most or best_k(curve) <= 0.8 * reach:

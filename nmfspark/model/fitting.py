@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from nmfspark.blocks.matrix import Arrays
-from nmfspark.blocks.passes import Blocks
 from nmfspark.data.auto_scaling import AutoScaling
 from nmfspark.data.columns import MAX_MASKED_VALUES
 from nmfspark.data.cross_products import MAX_CROSS_PRODUCT_FEATURES
@@ -23,6 +23,7 @@ from nmfspark.model.auto_k import AUTO, choose_k
 from nmfspark.model.auto_k_observed import choose_k_by_fits
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.method import Completing, Method, Metric, Training
+from nmfspark.model.stability import replicates, with_stability
 from nmfspark.options import option, options_of
 
 _DEFAULT_K = 10
@@ -51,6 +52,9 @@ class FitSettings:
         "What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is "
         "for ratings and readings.",
         choices=ABSENT,
+    )
+    stability: bool = option(
+        False, "Measure how well each factor replicates, by fitting two halves of a sample."
     )
 
     def __post_init__(self) -> None:
@@ -108,7 +112,7 @@ class FitSettings:
         """What the scan of a table should keep, if nothing but this fit will use it."""
         in_one_scan = self.method.needs_only_moments and self.scale in ("standard", "none")
         fits = layout.width <= MAX_CROSS_PRODUCT_FEATURES and self.k != AUTO
-        return new_packer(keeps_blocks=not (in_one_scan and fits))
+        return new_packer(keeps_blocks=self.stability or not (in_one_scan and fits))
 
 
 def fit_model(
@@ -129,23 +133,23 @@ def fit_model(
     k = settings.factors_for(layout)
     prepared = _scaled(table, settings, None if rescale else parent)
     scaled, scaling, unit = prepared.blocks, prepared.scaling, prepared.unit
-    if isinstance(k, int):
-        training = Training(k, settings.seed, layout.features)
-    else:
-        training = _with_chosen_k(scaled, settings, layout, parent)
-    if parent and parent.k != training.k:
-        training.notes.append(f"The last run had k = {parent.k}, so its factors were not kept.")
-        parent = None
-    training.notes += prepared.notes
     if not scaled.energy:
         raise _all_dead(method, table, scaling)
     data, folding = scaled, None
     if method.folds:
         folding = Folding(layout.width, prepared.signed)
         data = data.map(folding, len(folding.sources))
+    if isinstance(k, int):
+        training = Training(k, settings.seed, layout.features, folding=folding)
+    else:
+        training = _with_chosen_k(prepared, settings, layout, folding, parent)
+    if parent and parent.k != training.k:
+        training.notes.append(f"The last run had k = {parent.k}, so its factors were not kept.")
+        parent = None
+    training.notes += prepared.notes
 
     def fit(start: Arrays | None) -> tuple[Model, Training]:
-        own = replace(training, start=start, listener=listener, folding=folding)
+        own = replace(training, start=start, listener=listener)
         own.metrics, own.notes = list(own.metrics), list(own.notes)
         arrays = method.fit(data, own)
         output = method.output_map(arrays, data, own)
@@ -165,6 +169,8 @@ def fit_model(
         from nmfspark.model.refit import refit_from  # scipy.optimize is slow to import
 
         model, report = refit_from(parent, model, report, fit, scaled)
+    if settings.stability:
+        model = with_stability(model, scaled, report)
     _report_data_quality(model, table, report)
     if rows := method.stored_rows(model.arrays):
         report.notes.append(
@@ -206,19 +212,28 @@ def _all_dead(method: Method, table: ScannedTable, scaling: Scaling) -> InputErr
 
 
 def _with_chosen_k(
-    scaled: Blocks, settings: FitSettings, layout: FeatureLayout, parent: Model | None
+    table: ScaledTable,
+    settings: FitSettings,
+    layout: FeatureLayout,
+    folding: Folding | None,
+    parent: Model | None,
 ) -> Training:
-    before = parent.k if parent else None
+    scaled, scaling = table.blocks, table.scaling
+    before, most = parent.k if parent else None, settings.max_factors(layout)
+    training = Training(most, settings.seed, layout.features, folding=folding)
     if isinstance(settings.method, Completing):
         k, tried = choose_k_by_fits(settings.method, scaled, layout.features, settings.seed, before)
     else:
-        k, tried = choose_k(scaled, settings.max_factors(layout), settings.seed, before)
+        check = partial(replicates, settings.method, training) if folding else None
+        from_floor = folding and isinstance(scaling, AutoScaling) and not scaling.is_counts
+        centre = scaling.scaled_mean if from_floor else None
+        k, tried = choose_k(scaled, most, settings.seed, before, check, centre)
     error = next(metric.value for metric in tried if metric.k == k)
     note = (
         f"Chose k = {k}, of 1 to {tried[-1].k}: it predicts held-out cells with a relative error "
         f"of {error:.3f}."
     )
-    return Training(k, settings.seed, layout.features, metrics=tried, notes=[note])
+    return replace(training, k=k, metrics=tried, notes=[note])
 
 
 def _report_data_quality(model: Model, table: ScannedTable, training: Training) -> None:

@@ -26,6 +26,8 @@ class N2MFN2(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -49,6 +51,7 @@ class N2MFN2(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         recipe: str = 'default',
@@ -75,6 +78,8 @@ class DN3MF(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -102,6 +107,7 @@ class DN3MF(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         recipe: str = 'default',
@@ -130,6 +136,8 @@ class MDSRNMF(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -157,6 +165,7 @@ class MDSRNMF(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         recipe: str = 'default',
@@ -185,6 +194,8 @@ class IGMDSRNMF(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -212,6 +223,7 @@ class IGMDSRNMF(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         recipe: str = 'default',
@@ -240,6 +252,8 @@ class IGMDSRRNMF(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -267,6 +281,7 @@ class IGMDSRRNMF(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         recipe: str = 'default',
@@ -295,6 +310,8 @@ class Autoencoder(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -318,6 +335,7 @@ class Autoencoder(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         recipe: str = 'default',
@@ -345,6 +363,8 @@ class PCA(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -357,6 +377,7 @@ class PCA(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
     ) -> None: ...
@@ -379,6 +400,8 @@ class SVD(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -391,6 +414,7 @@ class SVD(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
     ) -> None: ...
@@ -413,6 +437,8 @@ class FactorAnalysis(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -429,6 +455,7 @@ class FactorAnalysis(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 1000,
@@ -453,6 +480,8 @@ class LDA(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -465,6 +494,7 @@ class LDA(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
     ) -> None: ...
@@ -487,6 +517,8 @@ class CCA(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -501,6 +533,7 @@ class CCA(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         against: Sequence[str] | str | None = None,
@@ -524,6 +557,8 @@ class RandomProjection(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -539,6 +574,7 @@ class RandomProjection(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         distribution: str = 'gaussian',
@@ -562,6 +598,8 @@ class CUR(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -576,6 +614,7 @@ class CUR(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         rows: int | None = None,
@@ -599,6 +638,8 @@ class CMD(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -613,6 +654,7 @@ class CMD(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         rows: int | None = None,
@@ -636,6 +678,8 @@ class FastMap(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -648,6 +692,7 @@ class FastMap(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
     ) -> None: ...
@@ -670,6 +715,8 @@ class LPP(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -686,6 +733,7 @@ class LPP(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int = 10,
@@ -710,6 +758,8 @@ class PDLPP(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -730,6 +780,7 @@ class PDLPP(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int = 10,
@@ -756,6 +807,8 @@ class MDS(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -775,6 +828,7 @@ class MDS(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         variant: str = 'classical',
@@ -800,6 +854,8 @@ class Isomap(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -814,6 +870,7 @@ class Isomap(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int = 10,
@@ -837,6 +894,8 @@ class LLE(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -854,6 +913,7 @@ class LLE(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int | None = None,
@@ -878,6 +938,8 @@ class HessianLLE(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -892,6 +954,7 @@ class HessianLLE(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int | None = None,
@@ -915,6 +978,8 @@ class LaplacianEigenmaps(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -929,6 +994,7 @@ class LaplacianEigenmaps(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int | None = None,
@@ -952,6 +1018,8 @@ class LTSA(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -966,6 +1034,7 @@ class LTSA(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int | None = None,
@@ -989,6 +1058,8 @@ class TSNE(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1005,6 +1076,7 @@ class TSNE(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         perplexity: float = 30.0,
@@ -1029,6 +1101,8 @@ class UMAP(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1047,6 +1121,7 @@ class UMAP(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         neighbours: int = 15,
@@ -1072,6 +1147,8 @@ class NMF(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1097,6 +1174,7 @@ class NMF(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1125,6 +1203,8 @@ class SemiNMF(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1145,6 +1225,7 @@ class SemiNMF(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1171,6 +1252,8 @@ class DeepSemiNMF(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1193,6 +1276,7 @@ class DeepSemiNMF(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1220,6 +1304,8 @@ class DictionaryLearning(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1240,6 +1326,7 @@ class DictionaryLearning(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1266,6 +1353,8 @@ class ICA(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1284,6 +1373,7 @@ class ICA(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1309,6 +1399,8 @@ class SOM(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1331,6 +1423,7 @@ class SOM(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1358,6 +1451,8 @@ class GTM(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1382,6 +1477,7 @@ class GTM(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         max_iterations: int = 300,
@@ -1410,6 +1506,8 @@ class KernelPCA(Estimator):
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    stability
+        Measure how well each factor replicates, by fitting two halves of a sample.
     categorical
         Names of a table's columns to one-hot encode.
     sample_size
@@ -1428,6 +1526,7 @@ class KernelPCA(Estimator):
         scale: str = 'auto',
         random_state: int | RandomState | None = 0,
         absent: str = 'zero',
+        stability: bool = False,
         categorical: Sequence[str] | str | None = None,
         sample_size: int | None = None,
         kernel: str = 'rbf',

@@ -16,6 +16,7 @@ class ReducerParams(BaseParams):
     scale: Param[Any]
     seed: Param[Any]
     absent: Param[Any]
+    stability: Param[Any]
     options: Param[Any]
     labelCol: Param[Any]
     stagingPath: Param[Any]
@@ -38,6 +39,7 @@ class ReducerParams(BaseParams):
         scale: str = 'auto',
         seed: int = 0,
         absent: str = 'zero',
+        stability: bool = False,
         options: dict[str, Any] | None = None,
         labelCol: str | None = None,
         stagingPath: str | None = None,
@@ -72,6 +74,8 @@ class ReducerParams(BaseParams):
         absent
             What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
             for ratings and readings. One of: zero, missing. Default: zero.
+        stability
+            Measure how well each factor replicates, by fitting two halves of a sample.
         options
             The method's own parameters, by name.
         labelCol
@@ -108,6 +112,7 @@ class ReducerParams(BaseParams):
         scale: str = 'auto',
         seed: int = 0,
         absent: str = 'zero',
+        stability: bool = False,
         options: dict[str, Any] | None = None,
         labelCol: str | None = None,
         stagingPath: str | None = None,
@@ -142,6 +147,8 @@ class ReducerParams(BaseParams):
         absent
             What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
             for ratings and readings. One of: zero, missing. Default: zero.
+        stability
+            Measure how well each factor replicates, by fitting two halves of a sample.
         options
             The method's own parameters, by name.
         labelCol
@@ -208,6 +215,14 @@ class ReducerParams(BaseParams):
 
     def setAbsent(self, value: str) -> Self:
         r"""What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is for ratings and readings. One of: zero, missing. Default: zero.
+        """
+
+    def getStability(self) -> bool:
+        r"""Measure how well each factor replicates, by fitting two halves of a sample.
+        """
+
+    def setStability(self, value: bool) -> Self:
+        r"""Measure how well each factor replicates, by fitting two halves of a sample.
         """
 
     def getOptions(self) -> dict[str, Any] | None:

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import SparseRows
-from nmfspark.blocks.sampling import Sample
+from nmfspark.blocks.sampling import Sample, key_grid_of, with_keys
 from nmfspark.errors import InputError
 from nmfspark.methods import CMD, CUR, LPP, N2MFN2, PCA, TSNE, DictionaryLearning, Isomap
 from nmfspark.methods.registry import make_method
@@ -49,8 +49,11 @@ def test_an_outlier_does_not_merge_the_other_rows(form, size, expected):
 @pytest.mark.parametrize("method", [CUR, CMD])
 def test_an_outlier_leaves_other_rows_to_choose(method):
     table = np.vstack([TABLE[1:], np.full(6, 999_999)])
-    rows = method(2, scale="standard").fit(table).model_.arrays["rows"]
+    model = method(2, scale="standard").fit(table).model_
+    rows, keys = model.arrays["rows"], model.arrays["row_keys"]
     assert len(np.unique(rows, axis=0)) == 8
+    found = with_keys(Block(rows), model.seed, key_grid_of(rows, keys, model.seed)).keys
+    np.testing.assert_array_equal(found.view(np.int64), keys)
 
 
 def test_tsne_keeps_clusters_apart_beside_an_outlier():

@@ -137,8 +137,8 @@ def test_every_method_is_rebuilt_whole_from_its_records(name):
 
 def test_a_model_from_a_later_release_asks_for_an_upgrade():
     rows = to_records(PCA(1).fit(VALUES).model_).to_pylist()
-    rows[0]["text"] = json.dumps(json.loads(rows[0]["text"]) | {"format": 2})
-    with pytest.raises(InputError, match="format 2.*Upgrade"):
+    rows[0]["text"] = json.dumps(json.loads(rows[0]["text"]) | {"format": 3})
+    with pytest.raises(InputError, match="format 3.*Upgrade"):
         from_records(pa.Table.from_pylist(rows))
 
 

@@ -42,7 +42,7 @@ def test_an_independent_reader_finds_the_five_tables_and_the_output(trained):
     run, folder, _ = trained
     runs = read_delta(folder / "store/runs")
     assert runs[["run_id", "method", "k", "rows", "format_version"]].values.tolist() == [
-        [run.run_id, "n2mfn2", 3, 400, 1]
+        [run.run_id, "n2mfn2", 3, 400, 2]
     ]
     assert json.loads(runs["settings"][0])["id"] == ["id"]
     assert read_delta(folder / "store/folded")["rows"].sum() == 400

@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.partitions import sum_arrays
-from nmfspark.blocks.sampling import with_keys
+from nmfspark.blocks.sampling import key_grid_of, with_keys
 from nmfspark.data.columns import QualityCounts, as_lists
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.packing import PackedBlock
@@ -179,7 +179,8 @@ def _score(model: Model, reasons: int, rows: RawBlock) -> tuple[Arrays, Arrays]:
 def _chosen_rows(model: Model, block: PackedBlock, key_columns: pa.Table) -> Arrays:
     """The ids of this block's rows that the model chose. The model records them by hash."""
     tiles = (model.folding(tile) if model.folding else tile for tile in model.scaling.tiles(block))
-    hashes = np.concatenate([with_keys(tile, model.seed).keys for tile in tiles]).view(np.int64)
+    steps = key_grid_of(model.arrays["rows"], model.arrays["row_keys"], model.seed)
+    hashes = np.concatenate([with_keys(t, model.seed, steps).keys for t in tiles]).view(np.int64)
     _, numbers, rows = np.intersect1d(model.arrays["row_keys"], hashes, return_indices=True)
     ids = (
         ", ".join(f"{k}={v}" for k, v in row.items()) for row in key_columns.take(rows).to_pylist()
