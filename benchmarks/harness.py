@@ -155,8 +155,8 @@ def chosen_sections(
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("sections", nargs="*", help=f"all, or any of: {', '.join(sections)}")
     names = parser.parse_args().sections
-    if unknown_name := set(names) - {"all", *sections}:
-        parser.error(f"no section named {', '.join(unknown_name)}")
+    if unknown := set(names) - {"all", *sections}:
+        parser.error(f"no section named {', '.join(unknown)}")
     return [sections[name] for name in (sections if "all" in names else names)] or list(usual)
 
 

@@ -78,7 +78,7 @@ def _nights(spark: SparkSession) -> None:
     compare("updates in every file", _UPDATE)
     refit = nmfspark.train(source, id="id", k=20, **place)
     cosines = [metric.value for metric in refit.metrics if metric.name == "parent_similarity"]
-    show("least cosine with its namesake, after a refit", min(cosines), at_least=0.95)
+    show("least cosine with the parent's factor, after a refit", min(cosines), at_least=0.95)
     compare("new rows", _APPEND)
     enable("DeletionVectors", source)
     enable("DeletionVectors", place["output"])
