@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from nmfspark.blocks.matrix import Array
+from nmfspark.blocks.matrix import Array, with_data
 from nmfspark.data.auto_scaling import log_distance
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.moments import Moments
@@ -21,7 +21,7 @@ _HEAVY = (3, 9)  # the excess kurtosis at which compression starts, and at which
 _SLIGHT = 0.02  # less compression than this is not worth its time, or its rounding
 _SPARSE = 0.1  # share of the cells that are not 0
 _OTHER = 0.2  # share of the non-zero cells that may be negative, or in filled columns
-_FILLED = 0.9  # a column with fewer zeros than this is a measurement, not a count
+_FILLED = 0.9  # a column that is non-zero in more of the rows is a measurement, not a count
 _COUNT_TAIL = 0.01  # of a column's typical non-zero size
 
 
@@ -42,17 +42,14 @@ def is_category(layout: FeatureLayout) -> Array:
 def looks_like_counts(sample: RowSample, layout: FeatureLayout) -> bool:
     """Whether the numbers are nearly all 0, with few negatives and few in well-filled columns."""
     values, numeric, rows = sample.values, ~is_category(layout), sample.weights.sum()
-    is_sparse = isinstance(values, sparse.csr_array)
-    cells = values.data if is_sparse else values
 
-    def per_column(marked: Array) -> Array:
-        if not is_sparse:
-            return np.asarray(np.einsum("i,ij->j", sample.weights, marked)[numeric])
-        weights = np.repeat(sample.weights, np.diff(values.indptr))
-        return np.bincount(values.indices, weights * marked, layout.width)[numeric]
+    def rows_where(test: Callable[[Array], Array]) -> Array:
+        if isinstance(values, np.ndarray):
+            return np.asarray(np.einsum("i,ij->j", sample.weights, test(values))[numeric])
+        return np.asarray((with_data(values, test(values.data)).T @ sample.weights)[numeric])
 
-    negative, observed = per_column(cells < 0), rows - per_column(np.isnan(cells))
-    nonzero = negative + per_column(cells > 0)
+    negative, observed = rows_where(lambda cells: cells < 0), rows - rows_where(np.isnan)
+    nonzero = negative + rows_where(lambda cells: cells > 0)
     total, filled = nonzero.sum(), nonzero[nonzero > _FILLED * observed].sum()
     return bool(0 < total < _SPARSE * observed.sum() and negative.sum() + filled < _OTHER * total)
 

@@ -33,7 +33,7 @@ class ObservedScaling(Scaling):
     highest: Array | None = None
 
     def apply(self, rows: RawBlock, dtype: type = np.float64) -> Block:
-        cells = compress(observed_cells(rows.values, self.absent_is_missing.all()), self.knee)
+        cells = compress(observed_cells(rows.values, bool(self.absent_is_missing.all())), self.knee)
         assert isinstance(cells, sparse.csr_array)
         scaled = (cells.data - self.shift[cells.indices]) * self.gain[cells.indices]
         stored = with_data(cells, scaled.astype(dtype, copy=False))

@@ -89,8 +89,9 @@ class RowSample:
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> RowSample:
-        is_dense = "dense" in arrays
-        values = arrays["dense"] if is_dense else csr_from_arrays("sparse", arrays, arrays["width"])
+        values = arrays.get("dense")
+        if values is None:
+            values = csr_from_arrays("sparse", arrays, int(arrays["width"]))
         return RowSample(values, *(arrays[name] for name in _BESIDE_VALUES))
 
 

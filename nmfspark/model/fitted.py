@@ -19,6 +19,7 @@ from nmfspark.blocks.matrix import (
     stored_products,
     with_data,
 )
+from nmfspark.data.auto_scaling import AutoScaling
 from nmfspark.data.folding import Folding, positive_part
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.scaling import Scaling
@@ -109,7 +110,10 @@ class Model:
     def loadings(self) -> pd.DataFrame:
         import pandas as pd  # executors load this module, and need no pandas
 
-        return pd.DataFrame(self.signed_components, factor_names(self.k), self.layout.features)
+        table = pd.DataFrame(self.signed_components, factor_names(self.k), self.layout.features)
+        if isinstance(self.scaling, AutoScaling):  # a two-valued category is one feature
+            return table.loc[:, ~self.scaling.implied]
+        return table
 
     @property
     def folded_features(self) -> list[str]:

@@ -20,6 +20,7 @@ from nmfspark.methods import N2MFN2, NMF, PCA
 from nmfspark.methods.registry import make_method
 from nmfspark.model.fitting import FitSettings, fit_model
 from nmfspark.stored_model import from_records, to_records
+from tests.tables import planted
 
 seeds = st.integers(0, 10_000)
 KINDS = ["normal", "amount", "flag", "ceiling", "signed", "far", "constant", "null"]
@@ -137,6 +138,14 @@ def test_outliers_and_rare_flags_that_the_sample_misses_stay_small():
     z = z_of(table.scaled_for(ScaleRequest("auto", folds=True)).scaling, values)
     assert np.delete(z[:, 1], 5).std() > 0.9
     assert z[:, 2].max() == pytest.approx(np.sqrt(2), rel=0.01)
+
+
+def test_a_pattern_of_a_few_rows_takes_no_factor_and_scores_as_an_anomaly():
+    values = np.hstack([planted(30_000, 12, 3, noise=0.3), np.zeros((30_000, 3))])
+    values[:3, 12:] = 1
+    fitted = N2MFN2(4).fit(values)
+    assert fitted.loadings_.iloc[:, 12:].abs().max().max() < 0.05
+    assert fitted.anomaly_scores(values[:3]).min() > 0.999
 
 
 def test_light_tailed_columns_are_z_scores_for_a_method_that_does_not_fold():

@@ -107,7 +107,7 @@ def test_any_value_can_be_a_category_or_a_class(values, names, dtype):
 def test_arrow_text_need_not_be_utf8():
     shop = pa.array([[b"a", b"caf\xe9"][group] for group in GROUP]).view(pa.string())
     fitted = PCA(2, categorical="shop").fit(pa.table(TABLE).append_column("shop", shop))
-    assert list(fitted.loadings_)[4:] == ["shop=a", r"shop=caf\xe9"]
+    assert list(fitted.loadings_)[4:] == [r"shop=caf\xe9"]
 
 
 def test_sparse_columns_stay_sparse():

@@ -36,7 +36,7 @@ def frame(spark, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(frame):
-    return reducer(errorCol="error").fit(frame)
+    return reducer(errorCol="error", scale="standard").fit(frame)
 
 
 def test_spark_and_memory_fit_the_same_model(model, frame):
@@ -123,7 +123,7 @@ def test_a_stream_is_scored_like_a_batch(spark, model, frame, tmp_path):
     np.testing.assert_allclose(embedding_of(spark.table("scored_stream")), expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("scale", ["standard", "none"])
+@pytest.mark.parametrize("scale", ["auto", "none"])
 def test_one_matrix_in_every_shape_gives_one_model(spark, scale):
     random = np.random.default_rng(1)
     topic = random.integers(3, size=(300, 1)) == np.arange(60) % 3
@@ -146,7 +146,7 @@ def test_one_matrix_in_every_shape_gives_one_model(spark, scale):
     packed = spark.createDataFrame(rows, ["id", "array", "dense", "sparse", "mixed"])
     cells = pd.DataFrame(np.argwhere(values), columns=["id", "term"]).assign(n=values[values != 0])
     shapes = {"n": from_long(as_frame(spark, cells), "id", "term", "n"), "mixed": packed}
-    if scale == "standard":
+    if scale == "auto":
         shapes |= {"array": packed, "dense": packed, "sparse": packed}
     expected = N2MFN2(3, scale=scale, **QUICK).fit(values)
     for column, table in shapes.items():
@@ -261,5 +261,5 @@ def test_a_category_need_not_be_utf8(frame):
     shop = F.expr("CAST(IF(id % 2 = 0, X'61', X'63E9') AS STRING)")
     table = frame.withColumn("shop", shop)
     fitted = reducer(method="pca", options=None, categoricalCols=["shop"]).fit(table)
-    assert list(fitted.loadings)[-2:] == ["shop=a", r"shop=c\xe9"]
+    assert list(fitted.loadings)[-1] == r"shop=c\xe9"
     assert np.isfinite(embedding_of(fitted.transform(table).drop("shop"))).all()

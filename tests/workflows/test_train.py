@@ -32,6 +32,7 @@ def trained(spark, tmp_path_factory):
         id="id",
         label="churned",
         k=3,
+        scale="standard",
         options=QUICK,
     )
     logging.getLogger("nmfspark").removeHandler(handler)
@@ -98,7 +99,7 @@ def test_a_csv_without_ids_is_numbered_in_file_order(spark, tmp_path):
     place = ["--input", str(tmp_path / "t.csv"), "--store", str(tmp_path / "s")]
     main(["train", *place, *FLAGS, "--features", "x*", "--exclude", "x1", "--categorical", "pl?n"])
     served = load_estimator(tmp_path / "s")
-    assert list(served.loadings_) == ["x0", *NAMES[2:], "plan=a", "plan=b"]
+    assert list(served.loadings_) == ["x0", *NAMES[2:], "plan=b"]
     stored = embedding_of(Store(tmp_path / "s").embeddings(), "row_id")
     np.testing.assert_allclose(stored, served.transform(table), atol=1e-4)
 
