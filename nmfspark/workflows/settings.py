@@ -172,6 +172,7 @@ class FeatureSettings(InputSettings):
 class TrainSettings(FeatureSettings):
     method: str = option(DEFAULT_METHOD, "The method.", choices=METHODS)
     k: int | str | None = like(FitSettings, "k")
+    absent: str = like(FitSettings, "absent")
     output: str | None = option(None, "A table to replace with one row per id.", kind=str)
     run_id: str | None = option(
         None, "Names the run. Given again, it resumes, or does nothing if finished.", kind=str
@@ -191,7 +192,10 @@ class TrainSettings(FeatureSettings):
         object.__setattr__(self, "scale", fit.scale)  # the paper recipe turns auto into standard
 
     def fit_settings(self) -> FitSettings:
-        return FitSettings(self.methods_named([self.method])[0], self.k, self.scale, self.seed)
+        method = self.methods_named([self.method])[0]
+        return FitSettings(
+            method, **{name: getattr(self, name) for name in options_of(FitSettings)}
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

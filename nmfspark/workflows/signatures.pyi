@@ -126,6 +126,7 @@ def train(
     options: dict[str, Any] | None = None,
     method: str = 'n2mfn2',
     k: int | Literal['auto'] | None = None,
+    absent: str = 'zero',
     output: str | PathLike[str] | None = None,
     run_id: str | None = None,
     fresh: bool = False,
@@ -181,6 +182,9 @@ def train(
         deep-semi-nmf, dictionary-learning, ica, som, gtm, kernel-pca. Default: n2mfn2.
     k
         Number of factors, or auto; if unset, 10 or as many as the table allows.
+    absent
+        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        for ratings and readings. One of: zero, missing. Default: zero.
     output
         A table to replace with one row per id.
     run_id
