@@ -53,7 +53,8 @@ def parameter_table(options: dict[str, Option]) -> str:
 
 def page() -> str:
     commands = {name: options_of(command.settings) for name, command in COMMANDS.items()}
-    flags = [(flag(name).replace("options", "option"), *rest) for name, *rest in shared(commands)]
+    spelt = {"options": "--option", "names": "NUMBER=NAME"}
+    flags = [(spelt.get(name, flag(name)), *rest) for name, *rest in shared(commands)]
     methods = {name: options_of(method_class(name)) for name in METHODS}
     return f"""# Reference
 

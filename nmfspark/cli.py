@@ -37,6 +37,7 @@ COMMANDS = {
     "evaluate": Command(EvaluateSettings, "evaluate", "Compare methods and values of k."),
     "report": Command(settings.ReportSettings, "report", "Write a page on a run or evaluation."),
     "runs": Command(settings.StoreSettings, "maintenance", "List a store's finished runs."),
+    "name": Command(settings.NameSettings, "maintenance", "Name a run's factors."),
     "promote": Command(
         settings.PromoteSettings, "maintenance", "Choose the run that scoring uses."
     ),
@@ -111,6 +112,8 @@ def _run(argv: list[str]) -> None:
     config = _read_config(given.pop("config")) if "config" in given else {}
     if "options" in given:
         given["options"] = dict(config.get("options") or {}) | dict(given["options"])
+    if "names" in given:
+        given["names"] = dict(given["names"])
     # A list flag that is given twice adds to the list.
     lists = {key: texts for key, texts in given.items() if isinstance(texts, list)}
     chosen = config | given | {key: ",".join(filter(None, texts)) for key, texts in lists.items()}
@@ -147,6 +150,8 @@ def _parser() -> _Parser:
                 sub.add_argument(
                     "--option", dest=setting, action="append", type=_pair, metavar=shape, help=text
                 )
+            elif setting == "names":
+                sub.add_argument(setting, nargs="+", type=_pair, metavar="NUMBER=NAME", help=text)
             elif declared.kind is bool:  # a value is allowed, for schedulers that must give one
                 sub.add_argument(
                     flag(setting), nargs="?", const=True, metavar="true|false", help=text

@@ -33,6 +33,9 @@ WITHOUT_SPARK = "import sys; sys.modules['pyspark'] = None\n"
         (["train", *PLACE, "--long", "a,b"], "ROW,FEATURE,VALUE"),
         (["train", *PLACE, "--run-id", "it's"], "--run-id"),
         (["train", "--config", "absent.yaml"], "Cannot read --config"),
+        (["train", *PLACE, "--reasons", "3"], "--reasons needs --output"),
+        (["name", "--store", "s"], "NUMBER=NAME"),
+        (["name", "--store", "s", "big=3"], "'big' is not a factor's number"),
         (["prune", "--store", "s"], "--keep is required"),
     ],
 )

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nmfspark.blocks.matrix import Array, Arrays, SparseRows, elementwise, row_energy, with_data
-from nmfspark.data.columns import FeatureColumn, QualityCounts
+from nmfspark.data.columns import QualityCounts
 from nmfspark.data.layout import RawBlock
+from nmfspark.model.explanations.distributions import judged_columns
 from nmfspark.model.fitted import Model
 
 MAX_DRIFT = 3.0
 _SAMPLE_ROWS = 256  # of each block, for the figures that need no exact count
-_MAX_ELEMENTS = 1000  # a longer array or vector is judged as a whole
+_BINNED_ROWS, _BINNED_CELLS = 1024, 1 << 18  # of each block, for the columns' distributions
 _OCTAVES = 64  # histograms cover 2**-64 to 2**64, with two bins to an octave
 _ROUNDING = 1e-4  # an exact fit leaves only rounding, and a ratio of roundings is noise
 
@@ -26,6 +27,7 @@ class ColumnProfile(NamedTuple):
     # that is set in a share p of rows, and 0.64 for a normal column. None if it was not recorded.
     variation: float | None
     offset: float = 0.0  # if constant, its squared distance from the training mean, scaled
+    unseen: float = 0.0  # the share of its cells with a category or key that is no feature
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Profile:
     def from_scaling(model: Model, rows: int) -> Profile:
         """As much as a model itself shows, for a run that stored no profile."""
         scaling, columns = model.scaling, {}
-        for name, source, span in _columns(model):
+        for name, source, span in judged_columns(model.layout):
             present = scaling.observed[span].mean() / rows
             if source.kind == "category":  # a wide one counts a null as observed, and as no value
                 present *= min(scaling.mean[span].sum(), 1)
@@ -67,16 +69,19 @@ class Profile:
             constant = square - mean**2 <= 1e-10 * square + 1e-12
             variation = np.where(constant, 0, np.nan_to_num(absolute**2 / square) + 1e-6)
         columns = {}
-        for name, source, span in _columns(model):
-            missing = sums["drift.missing"][span]
+        for name, source, span in judged_columns(model.layout):
+            missing, cells = sums["drift.missing"][span], rows
+            unseen = counts["unseen", source.column]
             present = 1 - missing.mean() / rows
             if source.kind == "category":
                 present = sums["drift.nonzero"][span].sum() / rows
             elif source.kind == "entries":
                 known = sums["drift.nonzero"][span].sum()
-                present = known / max(known + missing.sum() + counts["unseen", source.column], 1)
+                cells = max(known + missing.sum() + unseen, 1)
+                present = known / cells
             offset = square[span].max() if constant[span].all() else 0
-            columns[name] = ColumnProfile(*np.round([present, variation[span].max(), offset], 6))
+            figures = present, variation[span].max(), offset, unseen / cells
+            columns[name] = ColumnProfile(*np.round(figures, 6))
         distance = _rms(sums["drift.distances"], np.inf)
         return Profile(rows, columns, distance, int(sums["drift.not_finite"]))
 
@@ -88,7 +93,8 @@ def drift_sums(model: Model, rows: RawBlock, scores: Arrays) -> Arrays:
     observed = np.full(count, width)
     if model.absent == "missing" and not isinstance(raw, np.ndarray):
         observed = np.diff(raw.indptr)
-    picked = np.sort(np.random.default_rng(0).permutation(count)[:_SAMPLE_ROWS])
+    shuffled = np.random.default_rng(0).permutation(count)
+    picked = np.sort(shuffled[:_SAMPLE_ROWS])
     sums["sampled"] = np.full(width, len(picked))
     if not rows.complete:
         is_dense = isinstance(raw, np.ndarray)
@@ -116,6 +122,11 @@ def drift_sums(model: Model, rows: RawBlock, scores: Arrays) -> Arrays:
             sums["errors"] = _histogram(scores["error"].astype(np.float64), observed)
     for name in ("sampled", "moments", "distances"):  # or small blocks would count for too much
         sums[name] = sums[name] * (count / max(len(picked), 1))
+    if count and model.explanations and (distributions := model.explanations.distributions):
+        affordable = _BINNED_CELLS * count // max(raw.size, 1)
+        binned = np.sort(shuffled[: np.clip(affordable, 16, _BINNED_ROWS)])
+        weights = np.full(len(binned), count / len(binned))
+        sums |= distributions.sums(raw[binned, :], weights) | {"squared_weights": weights @ weights}
     sums["not_finite"] = np.array((~finite).sum())
     return {f"drift.{name}": array for name, array in sums.items()}
 
@@ -134,18 +145,6 @@ def drift(model: Model, sums: Arrays, training: Profile, rms_error: float | None
     usual = max(rms_error, floor)
     error = max(_rms(sums["drift.errors"], usual), floor) / usual
     return max(error, distance) if distance > MAX_DRIFT else error
-
-
-def _columns(model: Model) -> list[tuple[str, FeatureColumn, slice]]:
-    """The parts of a table that are judged apart: its columns, or the elements of a short one."""
-    parts = []
-    for source, span in model.layout.spans():
-        if source.kind in ("array", "vector") and source.width <= _MAX_ELEMENTS:
-            places = enumerate(source.features, span.start)
-            parts += [(name, source, slice(at, at + 1)) for at, name in places]
-        else:
-            parts.append((source.column, source, span))
-    return parts
 
 
 def _histogram(values: Array, weights: Array) -> Array:

@@ -22,7 +22,7 @@ from nmfspark.numerics.nmf import unit_rows
 
 _SAMPLE_ROWS = 2_000
 _SAME_FACTOR = 0.995  # cosine
-_KEEPS_NAME = 0.7  # cosine; below it, a name would describe another factor
+KEEPS_NAME = 0.7  # cosine; below it, a name would describe another factor
 _AS_GOOD = 1.005  # times the fresh fit's error, on the sample
 
 
@@ -55,7 +55,7 @@ def refit_from(
     for name, cosine in zip(factor_names(model.k), cosines):
         training.record("parent_similarity", cosine, stage=name)
     for number, (given, cosine) in enumerate(zip(parent.names, cosines), 1):
-        if cosine >= _KEEPS_NAME:
+        if cosine >= KEEPS_NAME:
             model = model.named({number: given})
         elif given:
             training.notes.append(f"factor_{number} has changed, so it is no longer {given!r}.")

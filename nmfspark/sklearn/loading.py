@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from nmfspark.errors import InputError, needs_extra, unknown_name
 from nmfspark.locations import Location, literal
+from nmfspark.model.explanations.tables import ONE_PER_FACTOR, with_stored_names
 from nmfspark.sklearn.estimator import Estimator
 from nmfspark.stored_model import SCHEMA, from_records, reading_model
 
@@ -59,7 +60,10 @@ def load_estimator(
         records = query("factors", f"WHERE run_id = {literal(run_id)}")
         if records is None:
             raise FileNotFoundError("the table 'factors' is missing")
-        return Estimator.of(from_records(records.select(SCHEMA.names).cast(SCHEMA)))
+        model = from_records(records.select(SCHEMA.names).cast(SCHEMA))
+        if factors := query("profiles", f"WHERE run_id = {literal(run_id)} AND {ONE_PER_FACTOR}"):
+            model = with_stored_names(model, {r["factor"]: r["name"] for r in factors.to_pylist()})
+        return Estimator.of(model)
 
 
 def load_parquet(path: str) -> Estimator:

@@ -99,6 +99,13 @@ class DeltaTable:
         with temporary_conf(self.spark, BULK_WRITES):
             self._write(frame, "overwrite", None, options, comments)
 
+    def set_comment(self, column: str, text: str) -> None:
+        # COMMENT takes no expression, so whatever could end the text or be substituted is escaped.
+        escaped = re.sub(r"[\x00-\x1f'\\$]", lambda found: f"\\u{ord(found[0]):04x}", text)
+        self.execute(
+            f"ALTER TABLE {self.location.sql} ALTER COLUMN {quote(column)} COMMENT '{escaped}'"
+        )
+
     def delete(self, where: str) -> None:
         self.execute(f"DELETE FROM {self.location.sql} WHERE {where}")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
@@ -12,13 +12,16 @@ from pyspark.sql import types as T
 
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.locations import Location, literal, quote
-from nmfspark.model.fitted import factor_names
+from nmfspark.model.fitted import Model, factor_names
+from nmfspark.spark.engine.explanations import EXPLANATION_TYPES
+from nmfspark.spark.engine.scoring import Scores
 from nmfspark.spark.runtime.frames import to_table
 from nmfspark.store.delta import DeltaTable, files_under
 from nmfspark.store.schemas import TABLES, RunRow, ScoringRow, Status, now
 from nmfspark.store.tables import Tables
 
 ID_DOES_NOT_FIT = "nmfspark: the id does not fit its type"
+_OWN_COMMENT = " (nmfspark name)"  # it tells our comments from those that users write
 _WIDER = ("tinyint", "smallint", "int", "bigint")
 
 
@@ -30,6 +33,7 @@ class Output:
     ids: Sequence[T.StructField] = ()  # empty if there is no table yet
     rows: int = 0
     run_id: str | None = None
+    explanations: Sequence[str] = ()  # its columns after `run_id`
 
     @staticmethod
     def open(tables: Tables, location: Location) -> Output:
@@ -51,10 +55,12 @@ class Output:
         if "factor_1" not in names[1:]:
             raise _foreign(location)
         first = names.index("factor_1")
-        if [n for n in names[first:] if not re.fullmatch(r"factor_\d+", n)] != ["error", "run_id"]:
+        after = [name for name in names[first:] if not re.fullmatch(r"factor_\d+", name)]
+        ours = _free_names(EXPLANATION_TYPES, names[:first]).values()
+        if after[:2] != ["error", "run_id"] or not set(after[2:]) <= set(ours):
             raise _foreign(location)
         rows, run_id = frame.agg(F.count("*"), F.max("run_id")).collect()[0]
-        return Output(table, frame.schema.fields[:first], rows, run_id)
+        return Output(table, frame.schema.fields[:first], rows, run_id, after[2:])
 
     def require_ids(self, ids: Sequence[str]) -> None:
         if self.ids and [id.name.casefold() for id in self.ids] != [id.casefold() for id in ids]:
@@ -73,6 +79,26 @@ class Output:
             if always_fits or (self.ids and not _widens(old, new) and not force):
                 kept[id.name] = old
         return kept
+
+    def explanations_for(self, model: Model, ids: Sequence[str], reasons: int) -> dict[str, str]:
+        """The explanations to publish, each with its column's name.
+
+        A model that explains nothing adds no column, and keeps those that readers already have.
+        """
+        names = _free_names(
+            (kind for kind in EXPLANATION_TYPES if reasons or kind != "reasons"), ids
+        )
+        return {
+            kind: n for kind, n in names.items() if model.explanations or n in self.explanations
+        }
+
+    def show_names(self, model: Model) -> None:
+        """Give each factor's column its name as a comment, unless a user has written one."""
+        comments = {f.name: f.metadata.get("comment", "") for f in self.table.schema() or ()}
+        for column, name in zip(factor_names(model.k), model.names or [None] * model.k):
+            before, after = comments.get(column, ""), f"{name}{_OWN_COMMENT}" if name else ""
+            if before != after and (not before or before.endswith(_OWN_COMMENT)):
+                self.table.set_comment(column, after)
 
     def replace(self, rows: DataFrame, id_types: dict[str, T.DataType]) -> None:
         try:
@@ -97,6 +123,15 @@ def _foreign(location: Location) -> InputError:
     )
 
 
+def _free_names(names: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
+    """Each name, with a prefix if one of the user's columns has it."""
+    used, free = set(map(str.casefold, taken)), {name: name for name in names}
+    for name in free:
+        while free[name] in used:
+            free[name] = f"nmfspark_{free[name]}"
+    return free
+
+
 def _widens(before: T.DataType, after: T.DataType) -> bool:
     """Whether `after` is a longer kind of the same whole number or decimal."""
     if isinstance(before, T.DecimalType) and isinstance(after, T.DecimalType):
@@ -117,13 +152,20 @@ def with_id_types(rows: DataFrame, types: dict[str, T.DataType]) -> DataFrame:
     return rows
 
 
-def output_rows(scored: DataFrame, ids: Sequence[str], k: int, run_id: str) -> DataFrame:
-    """From rows with `error`, and with `embedding` or else a column per factor."""
-    factors = [
-        f"embedding[{index}] AS {name}" if "embedding" in scored.columns else name
-        for index, name in enumerate(factor_names(k))
+def output_rows(
+    scores: Scores, ids: Sequence[str], run_id: str, explanations: Mapping[str, str]
+) -> DataFrame:
+    """`explanations` is what `Output.explanations_for` gave."""
+    scored = explanations if scores.model.explanations else ()
+    inner = _free_names(scored, (key.name for key in scores.keys))  # a label is among the keys
+    # The cast also drops the collation that a nested string has over Connect.
+    last = [
+        f"CAST({inner.get(kind, 'NULL')} AS {EXPLANATION_TYPES[kind].simpleString()}) AS {name}"
+        for kind, name in explanations.items()
     ]
-    return scored.selectExpr(*map(quote, ids), *factors, "error", f"{literal(run_id)} AS run_id")
+    columns = [*map(quote, ids), *factor_names(scores.model.k), "error"]
+    rows = scores.frame(as_columns=True, explanations=inner)
+    return rows.selectExpr(*columns, f"{literal(run_id)} AS run_id", *last)
 
 
 def next_run_id(runs: Sequence[RunRow], run_id: str | None, last: ScoringRow | None) -> str | None:

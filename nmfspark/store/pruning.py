@@ -21,7 +21,7 @@ from nmfspark.store.schemas import TABLES
 from nmfspark.store.tables import Tables, run_concurrently
 
 # In the order of deletion: after a killed prune, the others show whose metrics are left.
-_BY_RUN = ("metrics", "factors", "embeddings", "checkpoints", "staging")
+_BY_RUN = ("metrics", "factors", "embeddings", "profiles", "checkpoints", "staging")
 _SHRINKING = (*_BY_RUN, "runs", "folded")  # the other tables are only ever appended to
 _RETENTION_CHECK = "spark.databricks.delta.retentionDurationCheck.enabled"
 # From Delta 4.1, VACUUM ignores any retention but 0 unless this is false.

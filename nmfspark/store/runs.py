@@ -14,6 +14,7 @@ from pyspark.sql.types import StructField
 
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.limits import ABANDONED_AFTER_HOURS
+from nmfspark.model.explanations.tables import stored_profiles
 from nmfspark.model.fitted import Model
 from nmfspark.model.method import Metric
 from nmfspark.model.metric_row import MetricRow
@@ -87,6 +88,7 @@ def write_run(
             lambda: None if is_kept else write_folded(tables, run.input_id, packed),
             lambda: tables["embeddings"].put(scores.frame(), "run_id", run_id),
             lambda: tables["factors"].put(factors, "run_id", run_id),
+            lambda: _write_profiles(tables, model, run_id),
             lambda: tables["metrics"].put(metric_rows(tables, model, metrics), "run_id", run_id),
         )
     packed.verify()
@@ -96,6 +98,11 @@ def write_run(
     tables["runs"].put(tables.frame(RunRow, [run]).drop("run_id"), "run_id", run_id)
     _clean_up(tables, run, inputs, has_checkpoints)
     return run
+
+
+def _write_profiles(tables: Tables, model: Model, run_id: str) -> None:
+    if model.explanations:
+        tables["profiles"].put(to_frame(tables.spark, stored_profiles(model)), "run_id", run_id)
 
 
 def clean_up_after(tables: Tables, run: RunRow) -> None:

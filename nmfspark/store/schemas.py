@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from nmfspark.model.column_drift import Drift
 from nmfspark.stored_model import FORMAT_VERSION
 
 Record = TypeVar("Record")
@@ -22,16 +23,19 @@ TABLES = {
     "factors": ("run_id", "name", "position", "values"),
     "embeddings": ("run_id", "embedding"),
     "metrics": ("run_id", "method", "k", "name", "value"),
+    "profiles": ("run_id", "factor", "feature", "overall"),
     "checkpoints": ("run_id", "step", "result"),
     "staging": ("run_id", "block", "summary"),
     "promotions": ("run_id", "promoted_at"),
     "scorings": ("scoring_id", "run_id", "output_version"),
+    "drift": ("scoring_id", "run_id", "distance", "alarm"),
     "evaluations": ("run_id", "protocol", "sample_rows"),
 }
 _ARROW_TYPES = {
     "str": pa.string(),
     "Mode": pa.string(),
     "Status": pa.string(),
+    "bool": pa.bool_(),
     "int": pa.int64(),
     "float": pa.float64(),
     "bytes": pa.binary(),
@@ -128,6 +132,13 @@ class ScoringRow:
     scored_at: datetime = field(default_factory=now)
     lineage: str | None = None  # the run's, which may be pruned before the output moves on
     reason: str | None = None  # why it was refused
+
+
+@dataclass(frozen=True, kw_only=True)
+class DriftRow(Drift):
+    scoring_id: str
+    run_id: str
+    scored_at: datetime
 
 
 @dataclass(frozen=True)

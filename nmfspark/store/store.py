@@ -1,20 +1,26 @@
-"""`Store`: read, promote and prune the runs of one data set."""
+"""`Store`: read, name, promote and prune the runs of one data set."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from nmfspark.errors import InputError
 from nmfspark.limits import ABANDONED_AFTER_HOURS
 from nmfspark.locations import Location, quote
+from nmfspark.model.explanations.tables import ONE_PER_FACTOR
+from nmfspark.model.fitted import NEEDS_REFIT
 from nmfspark.spark.engine.scoring import key_fields
 from nmfspark.spark.model import ReducerModel
 from nmfspark.spark.runtime.session import require_delta
+from nmfspark.store.delta import is_in
 from nmfspark.store.folded import read_folded
+from nmfspark.store.names import name_factors
 from nmfspark.store.pruning import Pruned, prune
-from nmfspark.store.schemas import PromotionRow
+from nmfspark.store.schemas import DriftRow, PromotionRow
 from nmfspark.store.tables import Tables
 
 
@@ -48,6 +54,24 @@ class Store:
         """The run's fitted arrays, a row for each feature or slice."""
         return self.tables.rows_of("factors", self.tables.run(run_id).run_id)
 
+    def profiles(self, run_id: str | None = None) -> DataFrame:
+        """A row for each segment and feature: the segment's mean, beside the whole table's."""
+        run_id = self.tables.run(run_id).run_id
+        if not self.tables["profiles"].values("run_id", is_in("run_id", [run_id])):
+            raise InputError(NEEDS_REFIT)
+        return self.tables.rows_of("profiles", run_id)
+
+    def segments(self, run_id: str | None = None) -> DataFrame:
+        """A row for each factor: its name, description, share of the rows and stability."""
+        rows = self.profiles(run_id).where(ONE_PER_FACTOR).orderBy("factor")
+        return rows.select("factor", "name", "description", "share", "stability")
+
+    def drift(self) -> DataFrame:
+        """Each scoring's columns and segments against training: newest first, then worst first."""
+        if (rows := self.tables["drift"].read_if_present()) is None:
+            rows = self.tables.frame(DriftRow, [])
+        return rows.orderBy(F.desc("scored_at"), "kind", "rank")
+
     def metrics(self, run_id: str | None = None) -> DataFrame:
         """The run's losses, errors and timings."""
         return self.tables.rows_of("metrics", self.tables.run(run_id).run_id)
@@ -61,6 +85,13 @@ class Store:
     def serving_run_id(self) -> str:
         """The run that scores a new output: the one last promoted, or else the latest."""
         return self.tables.run(self.tables.promoted()).run_id
+
+    def name(self, names: Mapping[int, str | None], run_id: str | None = None) -> list[str]:
+        """Name factors, as in `name({3: "cash advances"})`. An empty name clears one.
+
+        It returns the runs named: the serving run, or `run_id`, and that run's refits.
+        """
+        return name_factors(self.tables, run_id, names)
 
     def promote(self, run_id: str | None = None) -> str:
         """Make scoring use this run, whatever is trained later. An older run is a rollback."""

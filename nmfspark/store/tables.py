@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from nmfspark.errors import InputError, unknown_name
 from nmfspark.locations import Location
+from nmfspark.model.explanations.tables import ONE_PER_FACTOR, with_stored_names
 from nmfspark.model.fitted import Model
 from nmfspark.spark.runtime.frames import to_frame, to_table
 from nmfspark.store.delta import DeltaTable, files_under, is_in
@@ -81,8 +82,19 @@ class Tables:
         return {row.output: row for row in sorted(rows, key=lambda row: row.scored_at)}
 
     def model(self, run_id: str) -> Model:
+        """The run's model, with the names that its factors have now."""
+
+        def names() -> dict[int, str]:
+            if (rows := self["profiles"].read_if_present()) is None:
+                return {}
+            own = rows.where(f"{is_in('run_id', [run_id])} AND {ONE_PER_FACTOR}")
+            return {row["factor"]: row["name"] for row in own.select("factor", "name").collect()}
+
         with reading_model(self.location):
-            return from_records(to_table(self.rows_of("factors", run_id).select(*SCHEMA.names)))
+            records, named = run_concurrently(
+                lambda: to_table(self.rows_of("factors", run_id).select(*SCHEMA.names)), names
+            )
+            return with_stored_names(from_records(records), named)
 
     def require_store(self) -> None:
         """Refuse a location that holds anything but a store."""

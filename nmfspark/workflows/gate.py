@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from nmfspark.model.column_drift import Drift
 from nmfspark.model.drift import MAX_DRIFT, ColumnProfile, Profile
 
 _MIN_CHANGED_ROWS = 30  # fewer changed rows say nothing about a column
@@ -14,6 +17,7 @@ def objections(
     *,
     rows_before: int,
     rows_after: int,
+    columns: Sequence[Drift] = (),
     drift: float | None = None,
     max_drift: float = MAX_DRIFT,
     force: bool = False,
@@ -22,6 +26,7 @@ def objections(
 
     `scored` describes the rows just scored, which in an incremental scoring are only some of the
     `rows_after` that the output would hold. `training` describes the rows of the run to match.
+    `columns` is the drift by column, from which a refusal names the worst.
     """
     if scored.not_finite:
         return [
@@ -32,23 +37,29 @@ def objections(
         return []
     if rows_after <= 0:
         return [f"The source has 0 rows, and the output has {rows_before:,}."]
-    found = []
+    found, faults = [], {}
     if 2 * rows_after < rows_before:
         found.append(f"The output would go from {rows_before:,} rows to {rows_after:,}.")
     is_most = 2 * scored.rows >= rows_after
     if training and (is_most or scored.rows >= _MIN_CHANGED_ROWS):
-        faults = [
-            f"{name!r} {fault}"
+        faults = {
+            name: f"{name!r} {fault}"
             for name, now in scored.columns.items()
             if name in training.columns
             and (fault := _fault(training.columns[name], now, scored.rows, is_most))
-        ]
+        }
         if faults:
-            more = f"; and {len(faults) - _MAX_NAMED:,} more" if faults[_MAX_NAMED:] else ""
-            found.append(f"Column {'; '.join(faults[:_MAX_NAMED])}{more}.")
+            found.append(f"Column {listed(list(faults.values()))}.")
     if drift is not None and drift > max_drift:
         found.append(f"The rows have a drift of {drift:.3g}, past --max-drift {max_drift:g}.")
+    if found and (others := [each for each in columns if each.alarm and each.name not in faults]):
+        found.append(f"{'Also changed' if faults else 'Changed most'}: {listed(others)}.")
     return found
+
+
+def listed(changes: Sequence[object]) -> str:
+    more = f"; and {len(changes) - _MAX_NAMED:,} more" if changes[_MAX_NAMED:] else ""
+    return "; ".join(map(str, changes[:_MAX_NAMED])) + more
 
 
 def _fault(before: ColumnProfile, now: ColumnProfile, rows: int, is_most: bool) -> str | None:

@@ -25,5 +25,5 @@ def changed_versions(
     if last.source_table_id != scoring.source_table_id or since is None or since > until:
         raise NeedsFullScoring("the output came from another source")
     if last.selection != scoring.selection:
-        raise NeedsFullScoring("--id or --where has changed")
+        raise NeedsFullScoring("--id, --where or --reasons has changed")
     return last, since, until

@@ -1,4 +1,4 @@
-"""The commands that look after a store: list, promote and prune its runs."""
+"""The commands that look after a store: list, promote and prune its runs, and name factors."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import pandas as pd
 from nmfspark.store.output import next_run_id
 from nmfspark.store.store import Store
 from nmfspark.workflows.inputs import job_session
-from nmfspark.workflows.settings import PromoteSettings, PruneSettings, StoreSettings
+from nmfspark.workflows.settings import NameSettings, PromoteSettings, PruneSettings, StoreSettings
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,13 @@ def runs(**settings: Any) -> None:
             for run in reversed(finished)
         ]
         log.info("%s", pd.DataFrame(lines).to_string(index=False))
+
+
+def name(**settings: Any) -> None:
+    chosen = NameSettings.of(settings)
+    with job_session(chosen) as spark:
+        named = Store(chosen.store, spark).name(chosen.by_number(), chosen.run_id)
+        log.info("Updated the names in run(s) %s. Later refits keep them.", ", ".join(named))
 
 
 def promote(**settings: Any) -> None:

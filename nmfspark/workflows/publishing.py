@@ -13,7 +13,7 @@ from nmfspark.model.fitted import Model
 from nmfspark.store.output import Output
 from nmfspark.store.schemas import RunRow, ScoringRow, Status
 from nmfspark.store.tables import Tables
-from nmfspark.workflows.settings import InputSettings, TrainSettings, TransformSettings
+from nmfspark.workflows.settings import TrainSettings, TransformSettings
 
 
 class Refused(InputError):
@@ -35,9 +35,10 @@ def open_output(tables: Tables, settings: TrainSettings | TransformSettings) -> 
     return Output.open(tables, location)
 
 
-def selection(settings: InputSettings, ids: Sequence[str]) -> str:
-    """Which rows of the source an output holds, and under which ids."""
-    return json.dumps({"id": list(ids), "where": settings.where, "long": settings.long})
+def selection(settings: TrainSettings | TransformSettings, ids: Sequence[str]) -> str:
+    """Which rows of the source an output holds, under which ids, and with how many reasons."""
+    chosen = {"id": list(ids), "where": settings.where, "long": settings.long}
+    return json.dumps(chosen | ({"reasons": settings.reasons} if settings.reasons else {}))
 
 
 def training_profile(run: RunRow, load_model: Callable[[], Model]) -> Profile:

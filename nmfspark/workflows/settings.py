@@ -179,6 +179,7 @@ class TrainSettings(FeatureSettings):
     )
     fresh: bool = option(False, "Start anew, not from the last run with the same settings.")
     checkpoint_seconds: float = option(10.0, "Time between checkpoints; 0 for every pass.", low=0)
+    reasons: int = option(0, "How many reasons --output gives for each row's anomaly score.", low=0)
     force: bool = option(False, _FORCE)
     mlflow: str | None = option(None, "An MLflow experiment to log the run to.", kind=str)
 
@@ -186,6 +187,8 @@ class TrainSettings(FeatureSettings):
         super().__post_init__()
         if self.output and not self.ids:
             raise InputError("--output needs --id, so that its rows can be joined to the source.")
+        if self.reasons and not self.output:
+            raise InputError("--reasons needs --output, where they are written.")
         check_run_id(self.run_id)
         fit = self.fit_settings()
         fit.method.label_to_read(self.label, "--label")
@@ -214,6 +217,7 @@ class TransformSettings(InputSettings):
         "Publish nothing if the rows' error is more than this many times the training error.",
         low=0,
     )
+    reasons: int = like(TrainSettings, "reasons")
     force: bool = option(False, _FORCE)
 
 
@@ -246,6 +250,27 @@ class ReportSettings(StoreSettings):
 
 def _local(path: str) -> Path:
     return Path(re.sub("^file:(//(?=/))?", "", path)).expanduser().resolve()
+
+
+@dataclass(frozen=True, kw_only=True)
+class NameSettings(StoreSettings):
+    required = ("store", "names")
+
+    names: dict[str, str] = option(
+        None, 'Such as 3="cash advances". An empty name clears one.', kind=dict
+    )
+    run_id: str | None = option(
+        None, "The run to name; by default the one last promoted, else the latest.", kind=str
+    )
+
+    def __post_init__(self) -> None:
+        self.by_number()
+
+    def by_number(self) -> dict[int, str]:
+        for key in self.names:
+            if not re.fullmatch(r"(factor_)?[0-9]+", key):
+                raise InputError(f"{key!r} is not a factor's number. Write it as 3=NAME.")
+        return {int(key.removeprefix("factor_")): name for key, name in self.names.items()}
 
 
 @dataclass(frozen=True, kw_only=True)

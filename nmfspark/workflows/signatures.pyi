@@ -131,6 +131,7 @@ def train(
     run_id: str | None = None,
     fresh: bool = False,
     checkpoint_seconds: float = 10.0,
+    reasons: int = 0,
     force: bool = False,
     mlflow: str | None = None,
 ) -> Run:
@@ -193,6 +194,8 @@ def train(
         Start anew, not from the last run with the same settings.
     checkpoint_seconds
         Time between checkpoints; 0 for every pass. Default: 10.0.
+    reasons
+        How many reasons --output gives for each row's anomaly score. Default: 0.
     force
         Write --output in spite of the checks, unless a score is not finite.
     mlflow
@@ -216,6 +219,7 @@ def transform(
     model: str | None = None,
     incremental: bool = False,
     max_drift: float = 3.0,
+    reasons: int = 0,
     force: bool = False,
 ) -> ScoringRow:
     r"""Score `data`, a DataFrame, table name or path, as `nmfspark transform` does.
@@ -253,6 +257,8 @@ def transform(
     max_drift
         Publish nothing if the rows' error is more than this many times the training error.
         Default: 3.0.
+    reasons
+        How many reasons --output gives for each row's anomaly score. Default: 0.
     force
         Write --output in spite of the checks, unless a score is not finite.
     """

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nmfspark.errors import quoted_list
-from nmfspark.model.fitted import Model
+from nmfspark.model.explanations.descriptions import descriptions
+from nmfspark.model.fitted import NEEDS_REFIT, Model, factor_names
 from nmfspark.model.method import Metric, Training
 from nmfspark.model.overview import as_html, factor_lines
 from nmfspark.spark.engine.scoring import Scores
@@ -16,6 +17,7 @@ from nmfspark.store.store import Store
 from nmfspark.workflows.settings import TrainSettings
 
 _MAX_CHOSEN_ROWS = 12
+_MAX_SEGMENTS = 30
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,15 +48,17 @@ class Run:
 
     def __str__(self) -> str:
         sections = [
-            _aligned(self._facts()),
-            _aligned(factor_lines(self.fitted)),
+            _aligned(segment_lines(self.fitted)),
             "\n".join(self.notes),
+            _aligned(self._facts()),
             _aligned(self._places()),
         ]
         return "\n\n".join(filter(None, sections))
 
     def _repr_html_(self) -> str:
-        return as_html({**self._facts(), **factor_lines(self.fitted), **self._places()}, self.notes)
+        return as_html(
+            {**segment_lines(self.fitted), **self._facts(), **self._places()}, self.notes
+        )
 
     def _facts(self) -> dict[str, object]:
         row = self.row
@@ -72,7 +76,7 @@ class Run:
         store, *tables = self.settings.locations()
         left = f" was left to the promoted run, {self.promoted}. Promote this one to use it."
         return {
-            "Store": f"{store} (runs, folded, factors, embeddings, metrics)",
+            "Store": f"{store} (runs, folded, factors, embeddings, profiles, metrics)",
             "Output": self.settings.output and f"{tables[-1]}{left if self.promoted else ''}",
         }
 
@@ -83,6 +87,20 @@ class Run:
             if cosines
             else ""
         )
+
+
+def segment_lines(model: Model) -> dict[str, str]:
+    """For each factor: its share of the rows, its stability, and its name and description."""
+    if model.explanations is None:
+        return factor_lines(model) | {"Segments": NEEDS_REFIT}
+    shares, lines = model.explanations.segments.shares, {}
+    for at, (factor, text) in enumerate(zip(factor_names(_MAX_SEGMENTS), descriptions(model))):
+        stability = "" if model.stabilities is None else f", stability {model.stabilities[at]:.2f}"
+        name = f"{model.names[at]}: " if model.names and model.names[at] else ""
+        lines[factor] = f"{name}{text} ({shares[at]:.1%} of rows{stability})"
+    if model.k > _MAX_SEGMENTS:
+        lines["..."] = f"{model.k - _MAX_SEGMENTS} more, in the table profiles"
+    return lines
 
 
 def notes_on(training: Training, scores: Scores) -> list[str]:

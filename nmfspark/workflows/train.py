@@ -15,7 +15,7 @@ from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.table import ScannedTable, new_packer
 from nmfspark.errors import InputError
 from nmfspark.model.drift import Profile
-from nmfspark.model.explanations.fitting import explained
+from nmfspark.model.explanations.fitting import explained, with_distributions
 from nmfspark.model.fitting import fit_model
 from nmfspark.model.method import Metric, Training
 from nmfspark.model.metric_row import MetricRow
@@ -178,10 +178,13 @@ class _Job:
             attempt = replace(attempt, parent_run_id=None)
         model = explained(model, table, will_be_scored=True)
         self._lap("fit")
+        numbered, label, reasons = not self.columns.ids, self.columns.label, self.settings.reasons
         with score_blocks(
-            model, packed, self.keys, not self.columns.ids, self.staging, self.columns.label
-        ) as scores:
-            model = scores.model  # with the segments of all rows
+            model, packed, self.keys, numbered, self.staging, label, reasons
+        ) as scored:
+            # Added after the pass, which has no use for them. It has counted the segments.
+            model = with_distributions(scored.model, table)
+            scores = replace(scored, model=model)
             self._lap("embed")
             figures = scores.assessment.figures() | {"rows": packed.rows}
             metrics = [*training.metrics, *(Metric(name, value) for name, value in figures.items())]
@@ -198,7 +201,7 @@ class _Job:
             # Only a run id that the user chose can be another job's too.
             shared = header if self.settings.run_id else None
             row = write_run(tables, row, metrics, packed, scores, saved.has_results, shared)
-            self.output.publish(row, scores.frame(as_columns=True))
+            self.output.publish(scores)
             notes = notes_on(training, scores)
             return Run(row, model, self.settings, notes, metrics, self.output.promoted)
 
@@ -237,7 +240,7 @@ class _Job:
         log.info("Run %s has already finished, so nothing is trained.", row.run_id)
         clean_up_after(self.tables, row)
         model = self.tables.model(row.run_id)
-        self.output.publish_if_pending(row, model, self.runs)
+        self.output.publish_if_pending(row, model, self.runs, self.frame)
         return Run(row, model, self.settings, promoted=self.output.promoted)
 
     def _lap(self, stage: str) -> None:

@@ -11,7 +11,9 @@ from pyspark.sql import DataFrame
 from nmfspark.errors import InputError
 from nmfspark.model.drift import ColumnProfile, Profile
 from nmfspark.model.fitted import Model
+from nmfspark.spark.engine.scoring import Scores, score_frame
 from nmfspark.spark.sources.source import Source
+from nmfspark.store.folded import staging_in_store
 from nmfspark.store.output import Output, output_rows, record_scoring
 from nmfspark.store.schemas import Mode, RunRow, ScoringRow
 from nmfspark.store.tables import Tables
@@ -83,14 +85,23 @@ class TrainOutput:
         )
         Refused.raise_for(found, can_force=not profile.not_finite)
 
-    def publish(self, run: RunRow, scored: DataFrame) -> None:
-        if self.output:
-            self.output.table.replace(output_rows(scored, run.id_columns, run.k, run.run_id))
-            record_scoring(self.tables, self.scoring, self.output)
+    def publish(self, scores: Scores) -> None:
+        if output := self.output:
+            explanations = output.explanations_for(scores.model, self.ids, self.settings.reasons)
+            output.table.replace(output_rows(scores, self.ids, self.run_id, explanations))
+            output.show_names(scores.model)
+            record_scoring(self.tables, self.scoring, output)
 
-    def publish_if_pending(self, run: RunRow, model: Model, runs: Sequence[RunRow]) -> None:
-        """For a retry of a finished run, which must not undo a later scoring."""
+    def publish_if_pending(
+        self, run: RunRow, model: Model, runs: Sequence[RunRow], rows: DataFrame
+    ) -> None:
+        """For a retry of a finished run on the same `rows`. It must not undo a later scoring."""
         last = self.output and self.tables.publications().get(str(self.output))
-        if self.output and not (last and last.scored_at > run.finished_at):
-            self.check(run, training_profile(run, lambda: model), runs)
-            self.publish(run, self.tables.rows_of("embeddings", run.run_id))
+        if not self.output or (last and last.scored_at > run.finished_at):
+            return
+        self.check(run, training_profile(run, lambda: model), runs)
+        if self.output:  # `embeddings` lacks the explanations, so the rows are scored again
+            staging = staging_in_store(self.tables, self.scoring.scoring_id)
+            with score_frame(model, rows, self.ids, staging, self.settings.reasons) as scores:
+                scores.cached.verify()
+                self.publish(scores)

@@ -9,14 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from nmfspark.data.inference import resolve
 from nmfspark.errors import InputError
 from nmfspark.locations import Location
-from nmfspark.model.drift import Profile, drift
-from nmfspark.model.fitted import Model
-from nmfspark.model.method import Metric
+from nmfspark.model.column_drift import Drift, TableDrift
+from nmfspark.model.fitted import NEEDS_REFIT, Model
 from nmfspark.spark.engine.ids import require_unique
 from nmfspark.spark.engine.scoring import Scores, key_fields, score_frame
 from nmfspark.spark.sources.source import Source
@@ -28,10 +26,9 @@ from nmfspark.store.output import (
     Output,
     next_run_id,
     output_rows,
-    record_scoring,
     with_id_types,
 )
-from nmfspark.store.runs import metric_rows, require_unreserved_names
+from nmfspark.store.runs import require_unreserved_names
 from nmfspark.store.schemas import Mode, RunRow, ScoringRow, Status
 from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.workflows.gate import objections
@@ -46,14 +43,10 @@ from nmfspark.workflows.inputs import (
     settings_for,
 )
 from nmfspark.workflows.publishing import Refused, open_output, refusal, selection, training_profile
+from nmfspark.workflows.scoring_record import log_changes, record
 from nmfspark.workflows.settings import TransformSettings
 
 log = logging.getLogger(__name__)
-
-_QUALITY_MESSAGES = {
-    "unseen_categories": "value(s) that training never saw were left out of their rows.",
-    "unseen_signs": "negative value(s), in features never negative in training, were read as 0.",
-}
 
 
 @TransformSettings.as_keywords
@@ -88,6 +81,8 @@ def _plan(spark: SparkSession, settings: TransformSettings, frame: DataFrame | N
     if run != runs[-1] and not (settings.model or promoted):
         log.info("Run %s is newer, but of another lineage. Promote it to use it.", runs[-1].run_id)
     model = tables.model(run.run_id)
+    if model.explanations is None:
+        log.info("%s", NEEDS_REFIT)
     settings = _with_shape_of(run, settings)
     source = open_as_trained(tables, settings, frame, model.layout)
     ids = list(dict.fromkeys(resolve(settings.ids, source.frame.columns, "id column")))
@@ -121,7 +116,11 @@ class _Job:
         self.profile = training_profile(self.training, lambda: self.model)
         fields = key_fields(self.source.frame, self.ids)
         self.id_types = self.output.id_types(self.tables, fields, self.settings.force)
+        self.explanations = self.output.explanations_for(
+            self.model, self.ids, self.settings.reasons
+        )
         self.figures: dict[str, float] = {}
+        self.drifts: list[Drift] = []
         self.scoring = ScoringRow(
             scoring_id=new_id("score-"),
             run_id=self.training.run_id,
@@ -143,6 +142,7 @@ class _Job:
         except InputError as error:
             self._record(refusal(self.scoring, error))
             raise
+        self.output.show_names(self.model)
         return self._record(self.scoring)
 
     def _score_all(self, rows: DataFrame) -> None:
@@ -168,6 +168,8 @@ class _Job:
         last, since, until = changed_versions(self.settings, self.training, earlier, self.scoring)
         if len(types) < len(self.ids):
             raise NeedsFullScoring("the id has another type")
+        if list(self.explanations.values()) != list(self.output.explanations):
+            raise NeedsFullScoring("the output gains or loses a column")
         if since == until:
             changes.require_unchanged(table, last)
             return
@@ -201,44 +203,38 @@ class _Job:
 
     def _scores(self, frame: DataFrame, key_columns: list[str]) -> AbstractContextManager[Scores]:
         staging = staging_in_store(self.tables, new_id("score-"))
-        return score_frame(self.model, frame, key_columns, staging)
+        reasons = self.settings.reasons if self.model.explanations else 0
+        return score_frame(self.model, frame, key_columns, staging, reasons)
 
     def _rows(self, scores: Scores, keys: list[str]) -> DataFrame:
-        return output_rows(scores.frame(as_columns=True), keys, self.model.k, self.training.run_id)
+        return output_rows(scores, keys, self.training.run_id, self.explanations)
 
     def _require_publishable(self, scores: Scores, rows_after: int) -> None:
         """Put the scores to the gate, and keep their figures for the record."""
         rows, sums, counts = scores.cached.rows, scores.cached.summary, scores.quality_counts
-        self.figures = {}
-        if rows:
+        drift = TableDrift.of(self.model, rows, sums, counts, self.profile, self.training.rms_error)
+        self.figures, self.drifts = {}, [*drift.columns, *drift.segments]
+        if drift.overall is not None:
             self.figures = scores.assessment.figures() | {
                 "unseen_categories": sum(n for (what, _), n in counts.items() if what == "unseen"),
-                "drift": drift(self.model, sums, self.profile, self.training.rms_error),
+                "drift": drift.overall,
             }
-        error, measured = self.figures.get("rms_error"), self.figures.get("drift")
-        self.scoring = replace(self.scoring, rows_scored=rows, rms_error=error, drift=measured)
-        scored = Profile.from_sums(self.model, rows, sums, counts)
+        error = self.figures.get("rms_error")
+        self.scoring = replace(self.scoring, rows_scored=rows, rms_error=error, drift=drift.overall)
         found = objections(
-            scored,
+            drift.profile,
             self.profile,
             rows_before=self.output.rows,
             rows_after=rows_after,
-            drift=measured,
+            columns=drift.columns,
+            drift=drift.overall,
             max_drift=self.settings.max_drift,
             force=self.settings.force,
         )
-        Refused.raise_for(found, can_force=not scored.not_finite)
+        Refused.raise_for(found, can_force=not drift.profile.not_finite)
 
     def _record(self, scoring: ScoringRow) -> ScoringRow:
-        for name, meaning in _QUALITY_MESSAGES.items():
-            if self.figures.get(name) and scoring.status == Status.PUBLISHED:
-                log.info("%s %s", f"{self.figures[name]:,.0f}", meaning)
+        if scoring.status == Status.PUBLISHED:
+            log_changes(self.figures, self.drifts, self.model)
         figures = self.figures | {"rows": scoring.rows_scored}
-        metrics = [Metric(name, value, "scoring") for name, value in figures.items()]
-        rows = metric_rows(self.tables, self.model, metrics)
-        keyed = rows.select(F.lit(scoring.scoring_id).alias("run_id"), "*")
-        recorded: ScoringRow = run_concurrently(
-            lambda: record_scoring(self.tables, scoring, self.output),
-            lambda: self.tables["metrics"].append(keyed, "run_id"),
-        )[0]
-        return recorded
+        return record(self.tables, scoring, self.output, self.model, figures, self.drifts)

@@ -75,6 +75,7 @@ def assert_one_copy(store, run_ids):
     for table, key in [
         ("embeddings", ["id"]),
         ("factors", ["name", "position"]),
+        ("profiles", ["factor", "feature"]),
         ("metrics", ["name", "stage", "epoch", "split"]),
     ]:
         rows = read_delta(store / table).query("not run_id.str.startswith('score-')")

@@ -96,7 +96,16 @@ def test_a_schedule_goes_on_with_the_same_factors(spark, released, expected):
     published = read_delta(output).sort_values("id")
     assert_allclose(published[FACTORS], expected["embeddings"][:190], **FLOAT32)
 
+    assert "top_factor" not in published
+    with pytest.raises(nmfspark.InputError, match="Refit"):
+        nmfspark.Store(store).profiles()
+
     refit = nmfspark.train(source, run_id="second", **settings)
     assert refit.row.parent_run_id == "first"
     assert_allclose(refit.model.loadings, expected["loadings"], atol=0.15)
     assert list(read_delta(f"{store}/scorings")["status"]) == ["published", "published"]
+
+    nmfspark.transform(source, store=store, output=output, incremental=True)
+    assert set(read_delta(output)["top_factor"]) == {1, 2, 3}
+    nmfspark.transform(source, store=store, output=output, model="first", reasons=2)
+    assert read_delta(output)["top_factor"].isna().all()

@@ -12,7 +12,9 @@ from nmfspark.data.columns import FeatureColumn
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.table import ScannedTable, pack_with_stats
 from nmfspark.methods.registry import make_method
+from nmfspark.model.column_drift import TableDrift
 from nmfspark.model.drift import Profile, drift, drift_sums
+from nmfspark.model.explanations.fitting import explained, with_distributions
 from nmfspark.model.fitting import FitSettings, fit_model
 from nmfspark.model.scoring import score_rows
 from nmfspark.workflows.gate import objections
@@ -41,10 +43,12 @@ def documents(terms=TERMS, seed=0):
 class Gate:
     """Trains on a table, and gives the objections to another, as the jobs do."""
 
-    def __init__(self, rows, inputs, method, has_profile):
+    def __init__(self, rows, inputs, method, has_profile, scale="standard"):
         self.layout = FeatureLayout(tuple(inputs))
         scanned = ScannedTable.in_memory(self.layout, [pack_with_stats(self.read(rows))])
-        self.model, _ = fit_model(scanned, FitSettings(make_method(method, {}), 3, "standard"))
+        self.model, _ = fit_model(scanned, FitSettings(make_method(method, {}), 3, scale))
+        if has_profile:
+            self.model = with_distributions(explained(self.model, scanned), scanned)
         self.profile, _, errors = self.score(rows)
         self.error = None if errors is None else float(np.sqrt(np.mean(errors**2)))
         self.profile = Profile.from_json(self.profile.to_json())
@@ -57,25 +61,30 @@ class Gate:
 
     def score(self, rows):
         raw = self.read(rows)
-        scored = score_rows(self.model, raw, errors=self.model.method.invertible)
+        scored = score_rows(
+            self.model, raw, errors=True, sums=True, explain=bool(self.model.explanations)
+        )
         with np.errstate(over="ignore"):
             scores = {"embedding": scored.embedding.astype(np.float32)}
             scores |= {} if scored.errors is None else {"error": scored.errors.astype(np.float32)}
-        sums = sum_arrays([drift_sums(self.model, raw, scores)])
+        sums = sum_arrays([scored.sums, drift_sums(self.model, raw, scores)])
         profile = Profile.from_sums(self.model, len(rows), sums, Counter(raw.quality_counts))
         return profile, sums, scored.errors
 
+    def drift(self, rows):
+        sums, counts = self.score(rows)[1], self.read(rows).quality_counts
+        return TableDrift.of(self.model, len(rows), sums, counts, self.profile, self.error)
+
     def __call__(self, rows, **given):
-        scored, sums, _ = self.score(rows)
-        measured = drift(self.model, sums, self.profile, self.error)
-        counts = {"rows_before": len(rows), "rows_after": len(rows)}
-        return " ".join(objections(scored, self.profile, drift=measured, **counts | given))
+        found = self.drift(rows)
+        given = {"rows_before": len(rows), "rows_after": len(rows), "drift": found.overall} | given
+        return " ".join(objections(found.profile, self.profile, columns=found.columns, **given))
 
 
 @pytest.fixture(
     scope="module",
-    params=[("pca", True), ("pca", False), ("mds", True), ("mds", False)],
-    ids=["pca", "pca of format 1", "no inverse", "no inverse of format 1"],
+    params=[("pca", True), ("pca", False), ("mds", True), ("mds", False), ("n2mfn2", True, "auto")],
+    ids=["pca", "pca of format 1", "no inverse", "no inverse of format 1", "defaults"],
 )
 def gate(request):
     plan = FeatureColumn("plan", "category", 2, ("free", "gold"))

@@ -60,8 +60,31 @@ def test_an_independent_reader_finds_the_five_tables_and_the_output(trained):
     codes = np.stack(embeddings["embedding"])
     assert codes.dtype == np.float32 and embeddings["churned"].tolist() == list(VALUES[:, 0] > 1)
     output = read_delta(folder / "out").sort_values("id")
-    assert list(output) == ["id", "factor_1", "factor_2", "factor_3", "error", "run_id"]
+    assert list(output) == [
+        "id",
+        "factor_1",
+        "factor_2",
+        "factor_3",
+        "error",
+        "run_id",
+        "top_factor",
+        "anomaly_score",
+    ]
     np.testing.assert_array_equal(output.iloc[:, 1:4], codes)
+
+
+def test_profiles_hold_the_means_of_the_segments_in_the_output(trained):
+    run, folder, _ = trained
+    segment = read_delta(folder / "out").sort_values("id")["top_factor"].to_numpy()
+    rows = pd.DataFrame(VALUES, columns=NAMES).assign(churned=VALUES[:, 0] > 1).groupby(segment)
+    profiles = read_delta(folder / "store/profiles").sort_values("factor")
+    means = profiles.pivot(index="factor", columns="feature", values="value")
+    np.testing.assert_allclose(means[NAMES], rows.mean()[NAMES], atol=1e-5)
+    factors = profiles.query("rank == 1")
+    assert list(factors["name"]) == ["factor_1", "factor_2", "factor_3"]
+    np.testing.assert_allclose(factors["share"], rows.size() / 400)
+    first = factors.iloc[0]
+    assert str(run).startswith(f"factor_1  {first['description']} ({first['share']:.1%} of rows")
 
 
 def test_the_model_loads_back_and_gives_the_stored_embeddings(spark, trained):

@@ -54,6 +54,8 @@ def night(spark, tmp_path_factory):
             assert output["id"].tolist() == rows["id"].tolist()
             expected = load_estimator(cls.store).transform(rows)
             np.testing.assert_allclose(output.filter(like="factor_"), expected, atol=1e-4)
+            expected = load_estimator(cls.store).anomaly_scores(rows)
+            np.testing.assert_allclose(output["anomaly_score"], expected, atol=1e-3)
 
     return Night
 
@@ -67,6 +69,9 @@ def test_incremental_scoring_equals_full_and_happens_once(spark, night):
     night.assert_current()
     metrics = read_delta(night.store / "metrics").query("run_id == @scoring.scoring_id")
     assert metrics.set_index("name")["value"]["unseen_categories"] == 11
+    drift = read_delta(night.store / "drift").set_index("name")
+    assert drift.loc["plan", "change"] == "is 73% unseen (0% in training)"
+    assert drift.query("kind == 'segment'")["mean"].sum() == pytest.approx(1)
     again = night.score()
     assert (again.mode, again.rows_scored, again.output_version) == (
         "incremental",

@@ -15,6 +15,7 @@ from nmfspark.data.layout import RawBlock
 from nmfspark.data.packing import PackedBlock
 from nmfspark.data.table import ScannedTable, TableStats
 from nmfspark.model.explanations.anomalies import AnomalyScale
+from nmfspark.model.explanations.distributions import Distributions
 from nmfspark.model.explanations.expectations import Expectations
 from nmfspark.model.explanations.labels import label_means
 from nmfspark.model.explanations.measuring import position_of
@@ -55,6 +56,14 @@ def with_segment_sums(model: Model, sums: Arrays, label: str | None = None) -> M
     segments = explanations.segments.with_sums(sums)
     explanations = replace(explanations, segments=segments, labels=labels, label_means=means)
     return replace(model, explanations=explanations)
+
+
+def with_distributions(model: Model, table: ScannedTable) -> Model:
+    """`model` with the distribution of each column, which scoring then compares rows with."""
+    if model.explanations is None or table.stats.sample is None:
+        return model
+    found = Distributions.fit(model.layout, table.stats.sample)
+    return replace(model, explanations=replace(model.explanations, distributions=found))
 
 
 def _from_sample(model: Model, rows: RawBlock, weights: Array, stats: TableStats) -> Explanations:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.model.explanations.anomalies import AnomalyScale
+from nmfspark.model.explanations.distributions import Distributions
 from nmfspark.model.explanations.expectations import Expectations
 from nmfspark.model.explanations.novelty import Novelty
 from nmfspark.model.explanations.projection import Projection
@@ -22,11 +23,12 @@ class Explanations:
     expectations: Expectations | None
     labels: tuple[str, ...] = ()  # such as "Churn=Yes", or a numeric label's own name
     label_means: Array | None = None  # (k + 1) × labels: each segment's, then the whole table's
+    distributions: Distributions | None = None  # for drift, which only jobs measure
 
     def to_arrays(self) -> Arrays:
         arrays = {} if self.label_means is None else {"label_means": self.label_means}
-        for name in ("segments", "anomalies", "novelty", "projection", "expectations"):
-            if part := getattr(self, name):
+        for name, part in vars(self).items():
+            if is_dataclass(part):
                 arrays |= {f"{name}.{each.name}": getattr(part, each.name) for each in fields(part)}
         return arrays
 
@@ -44,4 +46,5 @@ class Explanations:
             Expectations(**parts["expectations"]) if "expectations" in parts else None,
             labels,
             arrays.get("label_means"),
+            Distributions(**parts["distributions"]) if "distributions" in parts else None,
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,8 @@ from nmfspark.model.fitted import Model, factor_names
 
 if TYPE_CHECKING:
     import pandas as pd
+
+ONE_PER_FACTOR = "rank = 1"  # a SQL condition on `stored_profiles`
 
 
 def factor_table(model: Model) -> pd.DataFrame:
@@ -58,6 +61,22 @@ def profile_rows(model: Model) -> pa.Table:
     table = pa.table({name: pa.array(cells, from_pandas=True) for name, cells in columns.items()})
     rank = pa.array(np.hstack([ranks, unranked]).ravel(), from_pandas=True)
     return table.append_column("rank", rank.cast(pa.int32()))
+
+
+def stored_profiles(model: Model) -> pa.Table:
+    """A store's table `profiles`: `profile_rows`, each with its factor's name and description."""
+    rows, factors = profile_rows(model), factor_table(model)
+    kinds = {"name": pa.string(), "description": pa.string(), "stability": pa.float64()}
+    for place, (name, kind) in enumerate(kinds.items(), 1):
+        cells = pa.array(factors[name].tolist(), kind, from_pandas=True)
+        rows = rows.add_column(place, name, cells.take(rows["factor"].to_numpy() - 1))
+    return rows
+
+
+def with_stored_names(model: Model, names: Mapping[int, str]) -> Model:
+    """`model` with the names in `profiles`, where a factor without one is called by its number."""
+    plain = factor_names(model.k)
+    return model.named({n: None if name == plain[n - 1] else name for n, name in names.items()})
 
 
 def commonest_categories(model: Model) -> list[dict[str, tuple[str, float]]]:
