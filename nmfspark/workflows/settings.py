@@ -196,9 +196,7 @@ class TrainSettings(FeatureSettings):
 
     def fit_settings(self) -> FitSettings:
         method = self.methods_named([self.method])[0]
-        return FitSettings(
-            method, **{name: getattr(self, name) for name in options_of(FitSettings)}
-        )
+        return FitSettings(method, self.k, self.scale, self.seed, self.absent, stability=True)
 
 
 @dataclass(frozen=True, kw_only=True)
