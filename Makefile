@@ -62,6 +62,9 @@ bench-defaults: install $(VENV)/.implicit
 	@$(BENCH) python -m benchmarks.defaults
 	@$(BENCH) python -m benchmarks.recommending
 
+bench-explanations: install
+	@$(BENCH) python -m benchmarks.explanations
+
 reproduce: install
 	@$(BENCH) python -m benchmarks.reproduce $(if $(FULL),--full) \
 		$(if $(MOVIELENS),--movielens "$(MOVIELENS)")

@@ -20,9 +20,9 @@ _CENTRES = 32
 _ROWS_PER_CENTRE = 8
 _ROUNDS = 4  # of k-means and of trimming; neither needs to converge
 _BULK = 0.75
-_RIDGE = 1e-3  # of a code's variance, since a factor may be 0 throughout the bulk
+_RIDGE = 0.01  # of a code's variance, since a factor may be 0 throughout the bulk
 _TAILS = np.linspace(1, 0, 400) ** 3  # where the percentiles are recorded: closest at the top
-_WILD = 0.001  # share of the rows
+_TILE_ROWS = 2048  # their distances to every centre stay in the cache
 _TINY = 1e-12
 
 
@@ -31,7 +31,7 @@ class Position(NamedTuple):
 
     codes: Array  # rows × k
     errors: Array  # the sum of squares that the codes leave out
-    excess: Array  # a distance to add, for cells so wild that they were clipped
+    excess: Array  # a distance to add, for a wild cell that clipping has hidden from the codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,6 @@ class AnomalyScale:
     sizes: Array  # each cluster's share of the rows
     radius: Array  # one number: the usual squared distance to the nearest centre
     spreads: Array  # 2: what each distance is divided by
-    tolerated: Array  # one number: the excess that is ordinary in this table, and is not added
     distances: Array  # the sum of the two in training rows, ascending
     tails: Array  # the share of training rows beyond each of those
 
@@ -57,26 +56,25 @@ class AnomalyScale:
         unit = np.sqrt(of_codes / variance)
         centres, sizes, radius = _clusters((embedding - mean) / unit, weights)
         radius = max(radius, 1e-4 * variance, _TINY)
-        unset = [np.zeros(0)] * 4
+        unset = [np.zeros(0)] * 3
         scale = AnomalyScale(
             mean, whitening, np.array(unit), centres, sizes, np.array(radius), *unset
         )
         both = scale._both_distances(embedding, errors)
         spreads = np.array([_spread(distances, weights) for distances in both])
-        tolerated = quantile(excess, weights, 1 - max(_WILD, 1.5 / len(excess)))
-        scale = replace(scale, spreads=spreads, tolerated=np.array(tolerated))
-        distances, tails = _percentiles(scale._sum(both, excess), weights)
-        return replace(scale, distances=distances, tails=tails)
+        distances, tails = _percentiles((1 / spreads) @ both + excess, weights)
+        return replace(scale, spreads=spreads, distances=distances, tails=tails)
 
     def tail(self, position: Position) -> Array:
         """The share of training rows that lie further out. Past them all, it goes on falling."""
-        both = self._both_distances(position.codes, position.errors)
-        distances = self._sum(both, position.excess)
+        codes, errors, excess = position
+        tiles = [
+            slice(start, start + _TILE_ROWS) for start in range(0, len(codes) or 1, _TILE_ROWS)
+        ]
+        both = np.hstack([self._both_distances(codes[tile], errors[tile]) for tile in tiles])
+        distances = (1 / self.spreads) @ both + excess
         beyond = np.maximum(distances / self.distances[-1], 1)
         return np.asarray(np.fmax(np.interp(distances, self.distances, self.tails) / beyond, 0))
-
-    def _sum(self, both: Array, excess: Array) -> Array:
-        return np.asarray((1 / self.spreads) @ both + np.maximum(excess - self.tolerated, 0))
 
     def _both_distances(self, embedding: Array, errors: Array) -> Array:
         codes = embedding - self.mean

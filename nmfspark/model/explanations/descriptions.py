@@ -21,16 +21,18 @@ class Highlight(NamedTuple):
     phrase: str  # such as "high CASH_ADVANCE", or "Contract=Two year"
     value: float  # the segment's mean, in the table's units
     overall: float  # the whole table's
-    is_share: bool  # both are the shares of rows that have a category's value
+    is_share: bool  # both are the shares of rows that have a category's value, or a count above 0
 
 
 def highlights(model: Model, most: int = 5) -> list[list[Highlight]]:
     """For each segment, the features in which it differs most from the table, strongest first."""
     segments, found = model.require_explanations().segments, []
     sources = sources_of(model.layout, segments.features)
-    for contrast, means in zip(segments.contrast, segments.means):
+    by_presence = bool(len(segments.presence))
+    *shown, overall = segments.presence if by_presence else (*segments.means, segments.overall)
+    for contrast, means in zip(segments.contrast, shown):
         # On a long tail, scaled and plain means can disagree. The words must fit the figures shown.
-        agreed = np.where(contrast * (means - segments.overall) > 0, contrast, 0)
+        agreed = np.where(contrast * (means - overall) > 0, contrast, 0)
         phrases = _phrases(model, agreed, sources, most)
         found.append(
             [
@@ -38,8 +40,8 @@ def highlights(model: Model, most: int = 5) -> list[list[Highlight]]:
                     model.layout.features[segments.features[place]],
                     phrase,
                     float(means[place]),
-                    float(segments.overall[place]),
-                    sources[place].kind == "category",
+                    float(overall[place]),
+                    by_presence or sources[place].kind == "category",
                 )
                 for place, phrase in phrases.items()
             ]
@@ -71,19 +73,26 @@ def _phrases(
     model: Model, contrast: Array, sources: list[FeatureColumn], most: int
 ) -> dict[int, str]:
     """Words for the largest contrasts, by their place among the profiled features."""
-    features = model.require_explanations().segments.features
+    segments = model.require_explanations().segments
     # Categories and keys are told by what a segment has, since it lacks nearly all of them.
     by_presence = np.array([s.kind in ("category", "entries") and s.width > 1 for s in sources])
     sizes = np.where(by_presence, contrast, np.abs(contrast))
     phrases: dict[int, str] = {}
-    categories = set()
-    for place in np.argsort(-sizes, kind="stable")[:_CANDIDATES].tolist():
-        if len(phrases) == most or sizes[place] <= max(_WEAKEST * sizes.max(), 0):
+    categories, is_category = set(), np.array([s.kind == "category" for s in sources])
+    for ranked in np.argsort(-sizes, kind="stable")[:_CANDIDATES].tolist():
+        if len(phrases) == most or sizes[ranked] <= max(_WEAKEST * sizes.max(), 0):
             break
-        source, name = sources[place], model.layout.features[features[place]]
+        place, is_high = ranked, contrast[ranked] > 0
+        if is_category[place]:
+            # Several columns may mark the same rows, as with "No internet service". Tell the first.
+            alike = np.isclose(segments.means, segments.means[:, [place]], 1e-9, 0, True).all(
+                axis=0
+            )
+            place = int(np.argmax(alike & is_category))
+        source, name = sources[place], model.layout.features[segments.features[place]]
         if source.kind not in ("category", "entries"):
-            phrases[place] = f"{'high' if contrast[place] > 0 else 'low'} {name}"
+            phrases[place] = f"{'high' if is_high else 'low'} {name}"
         elif source.kind == "entries" or source.column not in categories:
-            phrases[place] = name if contrast[place] > 0 else f"not {name}"
+            phrases[place] = name if is_high else f"not {name}"
             categories.add(source.column)
     return phrases

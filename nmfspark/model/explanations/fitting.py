@@ -11,6 +11,7 @@ import numpy as np
 
 from nmfspark.blocks.matrix import Array, Arrays, dense, row_energy
 from nmfspark.blocks.partitions import sum_arrays
+from nmfspark.data.auto_scaling import AutoScaling
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.packing import PackedBlock
 from nmfspark.data.table import ScannedTable, TableStats
@@ -71,7 +72,9 @@ def _from_sample(model: Model, rows: RawBlock, weights: Array, stats: TableStats
     narrow = scaled.width <= _MAX_COVARIANCE_FEATURES and not isinstance(model.method, Completing)
     scored = score_rows(model, rows, errors=not narrow)
     embedding = scored.embedding
-    segments = Segments.fit(_baseline(model, embedding, shares), embedding, scaled.values, weights)
+    counts = isinstance(model.scaling, AutoScaling) and model.scaling.is_counts
+    baseline = _baseline(model, embedding, shares)
+    segments = Segments.fit(baseline, embedding, scaled.values, weights, counts)
     for source, span in model.layout.categories:
         places = np.flatnonzero((segments.features >= span.start) & (segments.features < span.stop))
         if source.width == len(places) == 2:  # the scaling may let the second stand for both

@@ -17,8 +17,10 @@ from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.data.moments import Moments
 
 _AXES = 10
-_CLIP = 4.0  # deviations
-_RARE = 0.001  # share of the rows
+_CLIP = 4.5  # deviations
+_PAST_RANGE = 1.25
+_PAST_OTHERS = 10.0
+_WILD_WEIGHT = 10.0  # twice the limit then outweighs the distances of nearly any row
 _FEW_ROWS = 3
 
 
@@ -26,7 +28,7 @@ _FEW_ROWS = 3
 class Projection:
     mean: Array
     gain: Array  # 1 / deviation, or 0 for a constant
-    reach: Array  # how far past the clip a column goes in all but its rarest rows; at least 1
+    limit: Array  # in deviations: a cell beyond it is wild
     axes: Array  # features × axes
 
     @staticmethod
@@ -38,18 +40,18 @@ class Projection:
             variance[span] = variance[span].sum()
         gain = np.divide(1, np.sqrt(variance), out=np.zeros(len(variance)), where=variance > 0)
         z = np.nan_to_num((sample - moments.mean) * gain)
-        rare = min(max(int(_RARE * len(z)), _FEW_ROWS), len(z))
-        reach = np.maximum(np.partition(np.abs(z), -rare, axis=0)[-rare] - _CLIP, 1)
+        ends = np.abs(np.array([moments.lowest, moments.highest]) - moments.mean) * gain
+        limit = _limits(z, np.fmax(ends.max(axis=0), np.abs(z).max(axis=0)))
         z = z.clip(-_CLIP, _CLIP) * np.sqrt(weights)[:, None]
         _, axes = np.linalg.eigh(z.T @ z)
-        return Projection(moments.mean, gain, reach, axes[:, ::-1][:, :_AXES].copy())
+        return Projection(moments.mean, gain, limit, axes[:, ::-1][:, :_AXES].copy())
 
     def of(self, rows: RawBlock) -> tuple[Array, Array, Array]:
-        """Each row's codes, the sum of squares that they leave, and the size of what is clipped."""
+        """Each row's codes, the sum of squares that they leave, and its excess over the limits."""
         count, width = rows.values.shape
         codes = np.empty((count, self.axes.shape[1]))
-        energy, excess = np.empty(count), np.empty(count)
-        step, weights = max(tile_rows(width) // 4, 1), self.reach**-2
+        energy, wildest = np.empty(count), np.empty(count)
+        step = max(tile_rows(width) // 4, 1)
         for start in range(0, count, step):
             span = slice(start, start + step)
             z = dense(rows.values[span, :]) - self.mean
@@ -58,6 +60,16 @@ class Projection:
                 z[np.isnan(z)] = 0
             clipped = z.clip(-_CLIP, _CLIP)
             codes[span], energy[span] = clipped @ self.axes, row_energy(clipped)
-            z -= clipped
-            excess[span] = np.square(z, out=z) @ weights
-        return codes, np.maximum(energy - row_energy(codes), 0), np.sqrt(excess)
+            z *= 1 / self.limit
+            wildest[span] = np.abs(z, out=z).max(axis=1)
+        errors = np.maximum(energy - row_energy(codes), 0)
+        return codes, errors, _WILD_WEIGHT * np.maximum(wildest - 1, 0)
+
+
+def _limits(z: Array, furthest: Array) -> Array:
+    """Well past a column's training range, or past its other rows if one or two stretched it."""
+    few = min(_FEW_ROWS, len(z))
+    others = _PAST_OTHERS * np.partition(np.abs(z), -few, axis=0)[-few]
+    ordered = np.partition(z, [few - 1, len(z) - few], axis=0)
+    others[ordered[few - 1] >= ordered[-few]] = np.inf  # as in a rare flag, the others are equal
+    return np.minimum(np.maximum(_PAST_RANGE * furthest, _CLIP), others)

@@ -99,6 +99,9 @@ def _known_cells(model: Model, rows: RawBlock, embedding: Array, top: int) -> It
         usable = np.where(null, features == first[features], values == 1) | ~is_indicator
         usable &= null | ~scaling.constant[features]
         usable[null] &= ~np.isin(at[null] * width + features[null], told)
+        if narrow and top < width:  # far quicker than sorting every cell
+            by_row = np.where(usable, surprise, -np.inf).reshape(-1, width)
+            usable &= (by_row >= np.partition(by_row, -top)[:, [-top]]).ravel()
         best = np.flatnonzero(usable)
         best = best[_best_of_each_row(at[best], surprise[best], top)]
         features, null, is_indicator = features[best], null[best], is_indicator[best]
@@ -138,7 +141,9 @@ def _stored_cells(model: Model, tile: RawBlock, embedding: Array) -> tuple[Array
     expected = scaling.scaled_mean[features]
     if model.method.invertible and model.method.decodes_linearly:
         expected = model.rebuild_cells(embedding[:count], rows, features)
-    surprise, expected = np.square(scaled - expected), of_cells.invert(expected[None, :])[0]
+    # A wild cell pulls its rebuilt value towards itself, so its distance from the mean counts too.
+    surprise = (np.square(scaled - expected) + np.square(scaled - of_cells.scaled_mean)) / 2
+    expected = of_cells.invert(expected[None, :])[0]
     for _, span in model.layout.categories:  # a category's indicators cannot be inverted apart
         inside = (features >= span.start) & (features < span.stop)
         expected[inside] = scaling.mean[features[inside]]

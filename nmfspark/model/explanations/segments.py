@@ -12,7 +12,7 @@ from nmfspark.data.layout import RawBlock
 from nmfspark.data.moments import Raw
 
 ROWS = "segments.rows"
-_TOTALS, _MISSING = "segments.totals", "segments.missing"
+_TOTALS, _MISSING, _PRESENT = "segments.totals", "segments.missing", "segments.present"
 _MAX_FEATURES = 20_000
 _MAX_CELLS = 1_000_000  # k × features: each task returns this many sums, and the model keeps them
 
@@ -25,9 +25,14 @@ class Segments:
     rows: Array  # k
     means: Array  # k × features, in the table's units; NaN where a segment has no observed cell
     overall: Array  # features: the whole table's means
+    # For counts, whose means a few large rows rule: the share of rows in which a feature is above
+    # 0, in each segment and then in the table. Empty for other tables.
+    presence: Array
 
     @staticmethod
-    def fit(baseline: Array, embedding: Array, scaled: Matrix, weights: Array) -> Segments:
+    def fit(
+        baseline: Array, embedding: Array, scaled: Matrix, weights: Array, counts: bool
+    ) -> Segments:
         """Choose the features to profile, on a sample. `with_sums` then gives sizes and means."""
         k, width = len(baseline), scaled.shape[1]
         top = np.argmax(embedding - baseline, axis=1)
@@ -46,7 +51,8 @@ class Segments:
             features = np.unique(np.concatenate(chosen))
         contrast = np.array([contrast_of(factor)[features] for factor in range(k)])
         unknown = np.full(contrast.shape, np.nan)
-        return Segments(baseline, features, contrast, np.zeros(k), unknown, unknown[0])
+        presence = np.zeros((k + 1 if counts else 0, len(features)))
+        return Segments(baseline, features, contrast, np.zeros(k), unknown, unknown[0], presence)
 
     @property
     def shares(self) -> Array:
@@ -67,6 +73,8 @@ class Segments:
             members = members.toarray()  # a sparse product would first copy the rows
         sizes = np.bincount(top_factors - 1, weights, k)
         sums = {ROWS: sizes}
+        if len(self.presence):
+            sums[_PRESENT] = dense(members @ (values > 0))
         if not rows.complete:
             cells = values if isinstance(values, np.ndarray) else values.data
             missing = np.isnan(cells)
@@ -84,7 +92,12 @@ class Segments:
         observed = rows[:, None] - sums.get(_MISSING, np.zeros(totals.shape))
         observed[observed < 1e-9 * rows[:, None]] = 0  # what rounding leaves of weighted counts
         overall = ratio(totals.sum(axis=0), observed.sum(axis=0))
-        return replace(self, rows=rows, means=ratio(totals, observed), overall=overall)
+        presence = self.presence
+        if len(presence):
+            in_table = ratio(sums[_PRESENT].sum(axis=0), observed.sum(axis=0))
+            presence = np.vstack([ratio(sums[_PRESENT], observed), in_table])
+        means = ratio(totals, observed)
+        return replace(self, rows=rows, means=means, overall=overall, presence=presence)
 
 
 def ratio(totals: Array, counts: Array) -> Array:

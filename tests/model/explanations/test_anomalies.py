@@ -138,6 +138,14 @@ def test_one_wild_cell_among_many_columns_is_seen_even_if_it_was_fitted():
     assert N2MFN2(3).fit(values).anomaly_scores(values).argmax() == 5
 
 
+def test_a_cell_far_outside_its_range_is_seen_beside_long_tails():
+    random = np.random.default_rng(0)
+    values = np.column_stack([random.lognormal(0, 2, (2000, 30)), random.random(2000)])
+    model = N2MFN2(3).fit(values)
+    values[:, -1] = 3.5
+    assert model.anomaly_scores(values).min() > 0.99
+
+
 def test_the_number_of_reasons_is_checked(fitted):
     with pytest.raises(InputError, match="top"):
         fitted[0].reasons(fitted[1], top=0)

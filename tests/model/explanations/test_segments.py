@@ -12,6 +12,7 @@ from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.data.layout import RawBlock
 from nmfspark.errors import InputError
 from nmfspark.methods import N2MFN2, PCA
+from nmfspark.model.explanations.descriptions import highlights
 from nmfspark.model.explanations.labels import label_means, label_sums
 from nmfspark.model.explanations.tables import commonest_categories, profile_rows
 from nmfspark.model.scoring import score_rows
@@ -56,6 +57,23 @@ def test_signed_and_lifted_codes_are_compared_about_their_means(method):
     expected = (codes - codes.mean(axis=0)).argmax(axis=1) + 1
     np.testing.assert_array_equal(fitted.top_factors(values), expected)
     assert fitted.factors_["description"].str.contains("x").all()
+
+
+def test_columns_that_mark_the_same_rows_are_mentioned_once():
+    table = customers().assign(tier=lambda rows: rows["plan"] + " tier")
+    fitted = N2MFN2(3, categorical=["plan", "tier", "paper"]).fit(table)
+    described = fitted.factors_["description"]
+    assert described.str.contains("plan=").any() and not described.str.contains("tier").any()
+
+
+def test_counts_are_shown_as_the_share_of_rows_that_have_them():
+    random = np.random.default_rng(0)
+    counts = (random.random((300, 60)) < 0.2) * (np.arange(300)[:, None] % 3 == np.arange(60) % 3)
+    counts = counts * np.ceil(random.pareto(1, counts.shape))
+    fitted = N2MFN2(3).fit(sparse.csr_array(counts))
+    first, in_segment = highlights(fitted.model_)[0][0], fitted.top_factors(counts) == 1
+    has = counts[:, int(first.feature[1:])] > 0
+    assert first[2:] == (pytest.approx(has[in_segment].mean()), pytest.approx(has.mean()), True)
 
 
 def test_a_single_factor_is_described_by_its_loadings():
