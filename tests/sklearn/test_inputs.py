@@ -99,7 +99,7 @@ def test_any_value_can_be_a_category_or_a_class(values, names, dtype):
 
     given, text = table(values, dtype), table(names, object)
     fitted = PCA(2, categorical=["shop"]).fit(given)
-    assert list(fitted.loadings_)[4:] == [f"shop={name}" for name in names]
+    assert fitted.model_.layout.features[4:] == [f"shop={name}" for name in names]
     np.testing.assert_array_equal(fitted.transform(given), fitted.transform(text))
     assert LDA(1).fit(TABLE[1:], given.shop[1:]).model_.layout.label.names == tuple(names)
 
@@ -107,7 +107,7 @@ def test_any_value_can_be_a_category_or_a_class(values, names, dtype):
 def test_arrow_text_need_not_be_utf8():
     shop = pa.array([[b"a", b"caf\xe9"][group] for group in GROUP]).view(pa.string())
     fitted = PCA(2, categorical="shop").fit(pa.table(TABLE).append_column("shop", shop))
-    assert list(fitted.loadings_)[4:] == [r"shop=caf\xe9"]
+    assert fitted.model_.layout.features[4:] == ["shop=a", r"shop=caf\xe9"]
 
 
 def test_sparse_columns_stay_sparse():

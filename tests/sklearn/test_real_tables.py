@@ -171,13 +171,13 @@ def test_a_refit_takes_its_parents_order_sign_and_scale():
 def test_a_category_is_known_under_another_type(trained, scored):
     before, after = (mixed_table().assign(shop=list(shops) * 60) for shops in (trained, scored))
     model = PCA(6, categorical=["shop"]).fit(before)
-    assert model.loadings_.shape == (6, 8)
+    assert model.components_.shape == (6, 8)
     np.testing.assert_allclose(model.transform(after), model.transform(before))
 
 
 def test_bytes_that_are_not_text_are_categories():
     model = PCA(2, categorical="shop").fit(mixed_table().assign(shop=[b"\xff", b"ok"] * 60))
-    assert list(model.loadings_)[6:] == ["shop=\\xff", "shop=ok"]
+    assert model.model_.layout.features[6:] == ["shop=\\xff", "shop=ok"]
 
 
 def test_pandas_bins_sparse_columns_and_numbered_labels():
@@ -186,7 +186,7 @@ def test_pandas_bins_sparse_columns_and_numbered_labels():
     np.testing.assert_allclose(model.transform(table[[30, 10, 20]]), model.transform(table))
     table["bin"] = pd.cut(table[10], [-9, 1, 99])
     table["few"] = pd.arrays.SparseArray(np.arange(120) % 2)
-    assert list(PCA(2).fit(table).loadings_)[3:] == ["bin=(-9, 1]", "bin=(1, 99]", "few"]
+    assert PCA(2).fit(table).model_.layout.features[3:] == ["bin=(-9, 1]", "bin=(1, 99]", "few"]
     with pytest.raises(InputError, match="'few' cannot be read"):
         PCA(2).fit(table.assign(few=1j))
 

@@ -36,7 +36,7 @@ def frame(spark, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(frame):
-    return reducer(errorCol="error", scale="standard").fit(frame)
+    return reducer(errorCol="error").fit(frame)
 
 
 def test_spark_and_memory_fit_the_same_model(model, frame):
@@ -56,7 +56,8 @@ def test_partitioning_and_the_way_of_reading_do_not_change_the_model(model, fram
     assert cosines(model.components, other.components).min() > 0.999
 
 
-def test_inverse_and_error_agree_in_original_units(model, frame):
+def test_inverse_and_error_agree_in_original_units(frame):
+    model = reducer(errorCol="error", scale="standard").fit(frame)
     reduced = model.transform(frame)
     with pytest.raises(InputError, match="'x0'.*suffix"):
         model.inverse_transform(reduced)
@@ -172,7 +173,7 @@ def test_odd_names_types_categories_and_nulls_round_trip(spark):
     )
     columns = [*names, "flag", "cash", "void"]
     fitted = reducer(inputCols=columns, categoricalCols=["plan"], k=6).fit(frame)
-    assert list(fitted.loadings.columns) == [*columns, "plan=free", "plan=gold"]
+    assert list(fitted.loadings.columns) == [*columns, "plan=gold"]
     assert any("'void'" in note for note in fitted.training.notes)
     rebuilt = fitted.inverse_transform(fitted.transform(frame).select("id", "embedding"))
     rebuilt = rebuilt.drop("embedding").toPandas().sort_values("id", ignore_index=True)
