@@ -12,6 +12,7 @@ from nmfspark.report.evaluation_plots import (
     plot_scores,
     plot_significance,
 )
+from nmfspark.report.page import as_html
 from nmfspark.report.reading import read_evaluation, read_run
 from nmfspark.report.run_plots import (
     plot_convergence,
@@ -21,10 +22,12 @@ from nmfspark.report.run_plots import (
     plot_history,
     plot_rank,
 )
+from nmfspark.report.segment_map import plot_segments
 
 __all__ = [
     "EvaluationData",
     "RunData",
+    "as_html",
     "plot_co_ranking",
     "plot_convergence",
     "plot_drift",
@@ -35,6 +38,7 @@ __all__ = [
     "plot_radar",
     "plot_rank",
     "plot_scores",
+    "plot_segments",
     "plot_significance",
     "read_evaluation",
     "read_run",

@@ -12,7 +12,8 @@ from nmfspark.blocks.matrix import Array
 from nmfspark.evaluation.names import LEVEL, UNREDUCED, ScoreName
 from nmfspark.evaluation.ranking import ranking
 from nmfspark.model.auto_k import RANK_ERROR
-from nmfspark.store.schemas import EvaluationRow, RunRow, ScoringRow
+from nmfspark.model.fitted import Model
+from nmfspark.store.schemas import DriftRow, EvaluationRow, RunRow, ScoringRow, Status
 
 
 def named(metrics: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -53,6 +54,8 @@ class RunData:
     worst: Sequence[WorstRow]
     runs: Sequence[RunRow] = ()  # the store's, oldest first
     scorings: Sequence[ScoringRow] = ()
+    model: Model | None = None
+    changes: Sequence[DriftRow] = ()  # of `last_scoring`: its worst columns and segments, by rank
 
     @property
     def losses(self) -> pd.DataFrame:
@@ -70,6 +73,13 @@ class RunData:
         run_ids = {run.run_id for run in self.same_lineage}
         measured = (row for row in self.scorings if row.run_id in run_ids and row.drift is not None)
         return sorted(measured, key=lambda row: row.scored_at)
+
+    @property
+    def last_scoring(self) -> ScoringRow | None:
+        """This run's latest scoring that measured a drift, or was refused."""
+        own = (row for row in self.scorings if row.run_id == self.row.run_id)
+        judged = (row for row in own if row.drift is not None or row.status == Status.REFUSED)
+        return max(judged, key=lambda row: row.scored_at, default=None)
 
     def __repr__(self) -> str:
         return f"RunData({self.row.run_id!r})"

@@ -1,4 +1,4 @@
-"""A map of a sample of the embedding, coloured by label."""
+"""A map of a sample of the embedding, coloured by segment or by label."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,10 +13,11 @@ from matplotlib.lines import Line2D
 from nmfspark.blocks.matrix import Array
 from nmfspark.errors import InputError
 from nmfspark.model.fitted import factor_names
-from nmfspark.report.data import RowSample
-from nmfspark.report.figure import BLUE, COLOURS, GREY, Plot, as_text
+from nmfspark.report.data import RowSample, RunData
+from nmfspark.report.figure import BLUE, CLASS_COLOURS, COLOURS, GREY, PALE, Plot, as_text
 from nmfspark.report.labels import MAX_CLASSES, label_numbers
 from nmfspark.report.reading import read_run
+from nmfspark.report.segments import Segment, segments_of
 
 _CLIP_QUANTILES = (0.005, 0.995)  # so that a few outliers do not squeeze the rest into a dot
 
@@ -28,16 +29,30 @@ class Projection(NamedTuple):
     outside: int  # how many rows were moved
 
 
-def plot_embedding(run: Any, factors: Sequence[int] | None = None) -> Plot:
-    """A sample of rows, on one or two `factors` counted from 1, or else on two principal axes."""
-    sample = read_run(run).sample
-    points, names, _, _ = project(sample.embedding, factors)
+def plot_embedding(
+    run: Any, factors: Sequence[int] | None = None, by: str = "segment", legend: bool = True
+) -> Plot:
+    """A sample of rows, on one or two `factors` counted from 1, or else on two principal axes.
+
+    It is coloured `by` "segment" or "label". A run without segments is coloured by its label.
+    """
+    if by not in ("segment", "label"):
+        raise InputError(f'by must be "segment" or "label", not {by!r}.')
+    data = read_run(run)
+    points, names, _, _ = project(data.sample.embedding, factors)
     plot = Plot(height=4.2 if len(names) == 2 else 3.2)
     axes = plot.panel(f"Map of {len(points):,} rows", *names)
-    if (numbers := label_numbers(sample)) is not None:
+    if by == "segment" and (segments := segments_of(data)):
+        _by_segment(axes, points, data, segments)
+        if legend:
+            segment_key(plot, segments)
+    elif (numbers := label_numbers(data.sample)) is not None:
         _by_number(plot, axes, points, numbers)
     else:
-        _by_class(plot, axes, points, sample)
+        classes, names, colours = _classes(data.sample)
+        _draw_classes(axes, points, classes, colours)
+        if data.sample.labels is not None:
+            plot.key(_dots(colours[: len(names)]), names, str(data.sample.labels.name))
     return plot
 
 
@@ -69,7 +84,6 @@ def _classes(sample: RowSample) -> tuple[Array, list[str], list[str]]:
     """Each row's class, and the classes' names and colours. Rare classes are merged into one."""
     if sample.labels is None:
         return np.zeros(len(sample.embedding), int), [""], [BLUE]
-    colours = [*COLOURS, "#111111", "#b5bd00", "#e7298a"]
     counts = sample.labels.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     shown = len(counts) if len(counts) <= MAX_CLASSES else len(COLOURS)
     names = sorted(counts.index[:shown], key=float if sample.labels_are_numbers else str)
@@ -77,39 +91,64 @@ def _classes(sample: RowSample) -> tuple[Array, list[str], list[str]]:
     rest = [f"{len(counts) - shown:,} others"] if len(counts) > shown else []
     rest += ["no label"] if sample.labels.isna().any() else []
     names += [", or ".join(rest)] if rest else []
-    return np.where(classes < 0, shown, classes), names, [*colours[:shown], "#c3c9cf"]
+    return np.where(classes < 0, shown, classes), names, [*CLASS_COLOURS[:shown], PALE]
 
 
-def _by_class(plot: Plot, axes: Axes, points: Array, sample: RowSample) -> None:
-    classes, names, colours = _classes(sample)
+def _draw_classes(axes: Axes, points: Array, classes: Array, colours: Sequence[str]) -> None:
+    own = np.array(colours)[classes]
     if points.shape[1] == 1:
-        groups = [points[classes == each, 0] for each in range(len(names))]
-        axes.hist(groups, 40, histtype="stepfilled", stacked=True, color=colours[: len(names)])
+        used = [colour for colour in dict.fromkeys(colours) if colour in own]
+        groups = [points[own == colour, 0] for colour in used]
+        axes.hist(groups, 40, histtype="stepfilled", stacked=True, color=used)
         axes.set_ylabel("rows")
     else:
-        order = np.argsort(classes != len(colours) - 1, kind="stable")  # the grey ones beneath
-        _scatter(axes, points[order], c=np.array(colours)[classes[order]])
-    if sample.labels is not None:
-        dots = [Line2D([], [], ls="", marker="o", color=colour) for colour in colours]
-        plot.key(dots[: len(names)], names, str(sample.labels.name))
+        order = np.argsort(own != PALE, kind="stable")  # the pale ones beneath
+        scatter(axes, points[order], c=own[order])
+
+
+def _by_segment(axes: Axes, points: Array, data: RunData, segments: Sequence[Segment]) -> None:
+    assert data.model is not None
+    numbers = data.model.require_explanations().segments.top_factors(data.sample.embedding)
+    _draw_classes(axes, points, numbers - 1, [segment.colour for segment in segments])
+    for segment in segments:
+        if segment.is_featured and points.shape[1] == 2 and segment.number in numbers:
+            draw_number(axes, np.median(points[numbers == segment.number], axis=0), segment)
+
+
+def draw_number(axes: Axes, point: Array, segment: Segment) -> None:
+    """A segment's number in a disc, for readers who cannot tell the colours apart."""
+    disc = {"boxstyle": "circle,pad=0.3", "facecolor": segment.colour, "edgecolor": "white"}
+    style: Any = {"ha": "center", "va": "center_baseline", "color": "white", "weight": "bold"}
+    axes.text(point[0], point[1], str(segment.number), bbox=disc, fontsize=10.5, **style)
+
+
+def segment_key(plot: Plot, segments: Sequence[Segment]) -> None:
+    names = {s.colour: f"{s.number}: {s.name}" for s in segments if s.is_featured}
+    if others := sum(segment.rows > 0 and not segment.is_featured for segment in segments):
+        names[PALE] = f"{others:,} smaller"
+    plot.key(_dots(list(names)), list(names.values()), most=52)
+
+
+def _dots(colours: Sequence[str]) -> list[Line2D]:
+    return [Line2D([], [], ls="", marker="o", color=colour) for colour in colours]
 
 
 def _by_number(plot: Plot, axes: Axes, points: Array, numbers: pd.Series) -> None:
     """Colour follows rank, so that a heavy tail does not give all other rows one colour."""
     ranks, name = numbers.rank(pct=True).to_numpy(), as_text(numbers.name)
     if points.shape[1] == 1:
-        _scatter(axes, np.column_stack([points, ranks]), c=BLUE)
+        scatter(axes, np.column_stack([points, ranks]), c=BLUE)
         scale = axes.yaxis
         axes.set_ylabel(f"{name}, by rank")
     else:
-        _scatter(axes, points[np.isnan(ranks)], c=GREY)
-        _scatter(axes, points, c=ranks, vmin=0, vmax=1, cmap="viridis")
+        scatter(axes, points[np.isnan(ranks)], c=GREY)
+        scatter(axes, points, c=ranks, vmin=0, vmax=1, cmap="viridis")
         shades = ScalarMappable(Normalize(0, 1), "viridis")
         scale = plot.colorbar(shades, ax=axes, label=f"{name}, by rank", aspect=30).ax.yaxis
     places = [0.05, 0.25, 0.5, 0.75, 0.95]
     scale.set_ticks(places, [f"{value:,.6g}" for value in numbers.quantile(places, "nearest")])
 
 
-def _scatter(axes: Axes, points: Array, **colour: Any) -> None:
+def scatter(axes: Axes, points: Array, **colour: Any) -> None:
     size = np.clip(20_000 / max(len(points), 1), 7, 30)
     axes.scatter(points[:, 0], points[:, 1], size, alpha=0.7, lw=0, rasterized=True, **colour)

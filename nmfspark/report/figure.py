@@ -19,6 +19,8 @@ INK, GREY, FAINT = "#1f2933", "#8a949e", "#e4e8ec"
 # Okabe and Ito's palette for colour-blind readers, with two darker colours in place of yellow.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5d3a9b", "#7a5230")
 BLUE, ORANGE = COLOURS[:2]
+CLASS_COLOURS = (*COLOURS, "#111111", "#8f9600", "#e7298a", "#00737a")
+PALE = "#c3c9cf"  # for the classes that get no colour of their own
 WIDTH = 4.8  # inches: two fit side by side on a monitor, and one is still legible on a phone
 
 
@@ -39,9 +41,11 @@ class Plot(Figure):
         axes.ticklabel_format(useOffset=False)
         return axes
 
-    def key(self, handles: Sequence[Artist], names: Sequence[str], title: str = "") -> None:
+    def key(
+        self, handles: Sequence[Artist], names: Sequence[str], title: str = "", most: int = 28
+    ) -> None:
         """A legend below the plot, in as many columns as fit."""
-        texts = [as_text(name) for name in names]
+        texts = [as_text(name, most) for name in names]
         columns = _columns_for(texts, 11.5 * self.get_figwidth())
         legend = self.legend(
             handles,

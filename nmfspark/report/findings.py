@@ -1,5 +1,6 @@
 """What a reader should conclude from one part of a report."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -19,6 +20,13 @@ def percent(share: float) -> str:
     if 0.999 < share < 1:
         return "over 99.9%"
     return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.01 else f"{share:.0%}"
+
+
+def amount(value: float) -> str:
+    """Three significant digits, or all of a larger whole number, as a spreadsheet would show."""
+    if not math.isfinite(value):
+        return "–"
+    return format(value, ",.0f" if 100 <= abs(value) < 1e12 else ".3g").replace("-", "−")
 
 
 def in_words(names: Iterable[str], most: int = 5) -> str:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
 
 from nmfspark.evaluation.names import CLASSIFICATION, CLUSTERING, LEVEL, UNREDUCED
 from nmfspark.evaluation.ranking import RULE
@@ -15,21 +14,30 @@ from nmfspark.report import evaluation_plots, run_plots
 from nmfspark.report.data import EvaluationData, RunData, named, rank_curve
 from nmfspark.report.embedding_map import plot_embedding, project
 from nmfspark.report.evaluation_findings import evaluation_findings, failures
-from nmfspark.report.findings import counted, percent
 from nmfspark.report.labels import label_links
-from nmfspark.report.run_findings import parent_cosines, run_findings
+from nmfspark.report.markup import FILTERS
+from nmfspark.report.profile_grid import profile_grid
+from nmfspark.report.reading import read_run
+from nmfspark.report.run_findings import parent_cosines, run_findings, scaling_line
+from nmfspark.report.segment_findings import segment_findings
+from nmfspark.report.segment_map import has_corners, plot_segments
+from nmfspark.report.segments import is_centred, segments_of
 
 PAGE_START = '<!DOCTYPE html>\n<html lang="en" data-generator="nmfspark report">'
 _TOP_FEATURES = 8
-_LONG_NAME = 20
+_MAX_FACTORS = 100  # whose loadings are shown
+
+
+def as_html(run: Any) -> str:
+    """A run's whole page, for a notebook's `displayHTML`. It takes what `read_run` takes."""
+    return page(read_run(run))
 
 
 def page(data: RunData | EvaluationData) -> str:
     environment = Environment(
         loader=PackageLoader("nmfspark.report"), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters.update(counted=counted, percent=percent, number=_number, when=_when)
-    environment.filters.update(breakable=_breakable, setting=_setting)
+    environment.filters.update(FILTERS)
     if isinstance(data, RunData):
         template, context = "run.html", _run_context(data)
     else:
@@ -46,10 +54,19 @@ def page(data: RunData | EvaluationData) -> str:
 
 def _run_context(data: RunData) -> dict[str, Any]:
     figures = ("missing_cells", "constant_features", "seconds")
+    segments = segments_of(data)
+    featured = [segment for segment in segments if segment.is_featured]
     return {
-        "findings": run_findings(data),
+        "findings": segment_findings(segments) | run_findings(data),
+        "segments": segments,
+        "featured": featured,
+        "grid": data.model and featured and profile_grid(data.model, featured),
+        "is_centred": data.model and segments and is_centred(data.model),
+        "scaling": scaling_line(data),
         "plots": run_plots,
-        "map": plot_embedding(data),
+        "map": plot_segments(data, legend=False),
+        "has_corners": has_corners(data),
+        "label_map": segments and data.row.label and plot_embedding(data, by="label"),
         "projection": project(data.sample.embedding),
         "factors": _factors(data),
         "signed": data.loadings is not None and bool((data.loadings.to_numpy() < 0).any()),
@@ -64,7 +81,7 @@ def _factors(data: RunData) -> list[dict[str, Any]]:
     features, cosines = list(data.loadings.columns), parent_cosines(data)
     factors = []
     for name, loadings, link in zip(
-        data.loadings.index, data.loadings.to_numpy(), label_links(data.sample)
+        data.loadings.index[:_MAX_FACTORS], data.loadings.to_numpy(), label_links(data.sample)
     ):
         top = top_features(loadings, features, _TOP_FEATURES)
         share = sum(value**2 for _, value in top) / (np.square(loadings).sum() or 1)
@@ -104,23 +121,3 @@ def _by_scorer(data: EvaluationData) -> dict[str, pd.DataFrame]:
         .reindex(order)
         for (stage, name), scores in rows.groupby(["stage", "name"], sort=False)
     }
-
-
-def _number(value: float | None, shape: str = ",.0f") -> str:
-    return "–" if value is None or pd.isna(value) else format(value, shape).replace("-", "−")
-
-
-def _breakable(name: str) -> Markup:
-    """A long name may wrap after an underscore, and not only in the middle of a word."""
-    return Markup("_<wbr>").join(name.split("_")) if len(name) > _LONG_NAME else escape(name)
-
-
-def _setting(value: Any) -> str:
-    if isinstance(value, dict):
-        given = {name: each for name, each in value.items() if each is not None}
-        return "; ".join(f"{name}: {_setting(each)}" for name, each in given.items()) or "defaults"
-    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-
-
-def _when(time: Any) -> str:
-    return f"{time:%Y-%m-%d %H:%M}"

@@ -1,6 +1,7 @@
 """Gather what a report shows from a store. Spark does the sorting, and few rows leave it."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,13 @@ from nmfspark.spark.engine.scoring import ROW_ID
 from nmfspark.spark.runtime.frames import to_table
 from nmfspark.store.delta import is_in
 from nmfspark.store.residuals import largest_residuals
-from nmfspark.store.schemas import EvaluationRow, RunRow, ScoringRow, as_table
+from nmfspark.store.schemas import DriftRow, EvaluationRow, RunRow, ScoringRow, as_table
 from nmfspark.store.store import Store
 from nmfspark.store.tables import Tables, run_concurrently
 
 SAMPLE_ROWS = 3_000
 WORST_ROWS = 10
+WORST_CHANGES = 10  # columns, and as many segments
 _LONGEST_TEXT = 200  # characters of an id or a label
 
 
@@ -50,7 +52,8 @@ def read_run(source: Any, run_id: str | None = None, rows: int = SAMPLE_ROWS) ->
     )
     worst = _with_residuals(tables, run, model, worst)
     loadings = model.loadings if model.has_components else None
-    return RunData(run, loadings, metrics, sample, run.key_columns, worst, runs, scorings)
+    data = RunData(run, loadings, metrics, sample, run.key_columns, worst, runs, scorings, model)
+    return replace(data, changes=_changes(tables, last)) if (last := data.last_scoring) else data
 
 
 def read_evaluation(source: Any, run_id: str | None = None) -> EvaluationData:
@@ -93,6 +96,11 @@ def _tables_of(source: Any) -> Tables:
 def _metrics(tables: Tables, run_id: str) -> pd.DataFrame:
     rows = tables.records("metrics", MetricRow, is_in("run_id", [run_id]))
     return as_table(MetricRow, rows).to_pandas()
+
+
+def _changes(tables: Tables, scoring: ScoringRow) -> list[DriftRow]:
+    worst = f"{is_in('scoring_id', [scoring.scoring_id])} AND rank <= {WORST_CHANGES}"
+    return sorted(tables.records("drift", DriftRow, worst), key=lambda row: row.rank)
 
 
 def _ids(run: RunRow) -> list[str]:

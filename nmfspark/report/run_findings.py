@@ -5,6 +5,8 @@ from collections import Counter
 
 import numpy as np
 
+from nmfspark.data.auto import scaling_notes
+from nmfspark.data.auto_scaling import AutoScaling
 from nmfspark.methods.registry import method_class
 from nmfspark.model.fitted import factor_names
 from nmfspark.model.method import StopReason
@@ -19,19 +21,34 @@ _ROUNDING = 1e-4
 _OUTLIER = 5  # times the median error
 _DRIFTED = 1.25
 _SAME_FACTOR = 0.9  # cosine
+_SCALES = {
+    "auto": "Columns were put on one scale, so that their units do not matter.",
+    "standard": "Each column was turned into z-scores.",
+    "robust": "Each column's large values were compressed, and it was then turned into z-scores.",
+    "none": "Columns were not scaled, so those with large values count for most.",
+}
 
 
 def run_findings(data: RunData) -> dict[str, Finding]:
     """By section of the page. A section with nothing to say is left out."""
     found = {
         "factors": _fit(data),
-        "map": _labels(data),
+        "labels": _labels(data),
         "rows": _rows(data),
         "training": _training(data),
-        "refits": _refit(data),
         "drift": _drift(data),
+        "refits": _refit(data),
     }
     return {section: finding for section, finding in found.items() if finding}
+
+
+def scaling_line(data: RunData) -> str:
+    """What was done to the columns before the fit."""
+    model, scale = data.model, json.loads(data.row.settings).get("scale")
+    if model is None or not isinstance(model.scaling, AutoScaling):
+        return _SCALES.get(scale, "")
+    notes = scaling_notes(model.scaling, model.layout.features)
+    return " ".join(notes if model.scaling.is_counts else [_SCALES["auto"], *notes])
 
 
 def dead_factors(data: RunData) -> list[str]:
@@ -154,18 +171,18 @@ def _refit(data: RunData) -> Finding | None:
 
 
 def _drift(data: RunData) -> Finding | None:
-    own = [scoring for scoring in data.drifts if scoring.run_id == data.row.run_id]
-    if not own:
+    if (last := data.last_scoring) is None:
         return None
-    last = own[-1]
-    detail = (
-        f"On {last.scored_at:%Y-%m-%d}, {counted(last.rows_scored, 'row')} had {last.drift:.2f} "
-        "times the training error."
-    )
+    detail = f"On {last.scored_at:%Y-%m-%d}, {counted(last.rows_scored, 'row')} "
+    detail += "came." if last.drift is None else f"had {last.drift:.2f} times the training error."
+    alarms = [change for change in data.changes if change.alarm]
+    columns = in_words([f"“{each.name}”" for each in alarms if each.kind == "column"][:3])
+    worst = f", most of all in {columns}" if columns else ""
     if last.status == Status.REFUSED:
         reason = last.reason or "That was past --max-drift, so nothing was published."
-        return Finding("The last scoring was refused.", f"{detail} {reason}", True)
-    if (last.drift or 0) <= _DRIFTED:
+        changed = f" Its rows differ from training{worst}." if columns else ""
+        return Finding(f"The last scoring was refused.{changed}", f"{detail} {reason}", True)
+    if not alarms and (last.drift or 0) <= _DRIFTED:
         return Finding("The rows scored last still fit the model.", detail)
     advice = " Check the source for a fault. If the change is real, train again."
-    return Finding("The rows scored last have drifted from the model.", detail + advice, True)
+    return Finding(f"The rows scored last have drifted{worst}.", detail + advice, True)

@@ -1,0 +1,158 @@
+"""The segments as the page shows them: names, sizes, figures in the table's units, and trust."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nmfspark.blocks.matrix import Array
+from nmfspark.model.explanations.descriptions import Highlight, descriptions, highlights
+from nmfspark.model.explanations.tables import commonest_categories
+from nmfspark.model.fitted import Model, factor_names
+from nmfspark.model.stability import FEW_ROWS, STABLE
+from nmfspark.report.data import RunData, named
+from nmfspark.report.figure import CLASS_COLOURS, PALE
+from nmfspark.report.findings import Finding, amount, counted, percent
+
+MIN_ROWS = 30  # the mean of fewer rows is mostly chance
+_HIGHLIGHTS = 6
+_CATEGORIES = 3
+
+
+class Comparison(NamedTuple):
+    """A segment's mean, or its share of rows, beside the whole table's."""
+
+    name: str
+    value: float
+    overall: float
+    is_share: bool
+    full_bar: float  # the value that fills the bar; 0 for no bar
+
+    def text(self, value: float) -> str:
+        return percent(value) if self.is_share and np.isfinite(value) else amount(value)
+
+
+@dataclass(frozen=True)
+class Segment:
+    number: int  # its factor's, from 1
+    given_name: str | None
+    description: str
+    rows: int
+    share: float
+    colour: str  # pale unless it is among the largest
+    highlights: list[Comparison]
+    label: Comparison | None
+    categories: list[tuple[str, float]]  # commonest values besides the highlights, and shares
+    trust: Finding
+
+    @property
+    def name(self) -> str:
+        return self.given_name or self.description
+
+    @property
+    def is_featured(self) -> bool:
+        return self.colour != PALE
+
+
+def segments_of(data: RunData) -> list[Segment]:
+    """One for each factor, in order. A run of format 1 has none."""
+    if (model := data.model) is None or model.explanations is None:
+        return []
+    fitted, colours = model.explanations.segments, segment_colours(model)
+    names, owners = model.names or [None] * model.k, named(data.metrics, "share_holding_half")
+    holding_half = dict(zip(owners["stage"], owners["value"]))
+    stabilities = np.full(model.k, np.nan) if model.stabilities is None else model.stabilities
+    profiled = [model.layout.features[index] for index in fitted.features]
+    means, overall = dict(zip(profiled, fitted.means.T)), dict(zip(profiled, fitted.overall))
+    texts, found = descriptions(model), highlights(model, _HIGHLIGHTS)
+    labels, categories = _label_rates(data, model), commonest_categories(model)
+    rows, shares = np.rint(fitted.rows).astype(int).tolist(), fitted.shares.tolist()
+    return [
+        Segment(
+            place + 1,
+            names[place],
+            texts[place],
+            rows[place],
+            shares[place],
+            colours[place],
+            [_compared(each, means[each.feature]) for each in found[place]],
+            labels[place],
+            _other_categories(categories[place], found[place], overall),
+            _trust(rows[place], stabilities[place], holding_half.get(factor, 1)),
+        )
+        for place, factor in enumerate(factor_names(model.k))
+    ]
+
+
+def segment_colours(model: Model) -> list[str]:
+    """A colour for each of the largest segments. The rest, and empty ones, are pale."""
+    rows = model.require_explanations().segments.rows
+    largest = np.sort(np.argsort(-rows, kind="stable")[: len(CLASS_COLOURS)])
+    colours = dict(zip(largest, CLASS_COLOURS))
+    return [colours.get(place, PALE) if rows[place] else PALE for place in range(model.k)]
+
+
+def is_centred(model: Model) -> bool:
+    """Whether codes are compared about their means to find a row's segment."""
+    baseline = model.require_explanations().segments.baseline
+    return bool(baseline[np.isfinite(baseline)].any())
+
+
+def _other_categories(
+    commonest: dict[str, tuple[str, float]], shown: list[Highlight], overall: dict[str, float]
+) -> list[tuple[str, float]]:
+    """Values that most of the segment has. The furthest above the whole table's come first."""
+    shares = {f"{column}={value}": share for column, (value, share) in commonest.items()}
+    figures = {(each.value, each.overall) for each in shown}  # equal figures say the same thing
+    rest = [(f, s) for f, s in shares.items() if s > 0.5 and (s, overall[f]) not in figures]
+    return sorted(rest, key=lambda pair: overall[pair[0]] - pair[1])[:_CATEGORIES]
+
+
+def _compared(found: Highlight, means: Array) -> Comparison:
+    full_bar = 1 if found.is_share else _full_bar(means)
+    return Comparison(found.feature, found.value, found.overall, found.is_share, full_bar)
+
+
+def _full_bar(means: Array) -> float:
+    """The largest segment mean, so that bars compare between cards. Bars cannot be negative."""
+    known = means[np.isfinite(means)]
+    return float(known.max()) if len(known) and known.min() >= 0 else 0.0
+
+
+def _label_rates(data: RunData, model: Model) -> list[Comparison | None]:
+    """For each segment: a number's mean, the rarer of two values, or its commonest of several."""
+    explanations = model.require_explanations()
+    if explanations.label_means is None:
+        return [None] * model.k
+    names, means = explanations.labels, explanations.label_means[:-1]
+    overall, is_share = explanations.label_means[-1], True
+    if names[0] == data.row.label:
+        chosen, values = np.zeros(model.k, int), data.sample.labels
+        is_share = values is not None and set(values.dropna().astype(float)) <= {0, 1}
+    elif len(names) == 2:
+        chosen = np.full(model.k, overall.argmin())
+    else:
+        chosen = np.nan_to_num(means).argmax(axis=1)
+    full_bar = 1 if is_share else _full_bar(means[:, 0])
+    return [
+        Comparison(names[at], own[at], overall[at], is_share, full_bar)
+        if np.isfinite(own[at])
+        else None
+        for at, own in zip(chosen, means)
+    ]
+
+
+def _trust(rows: int, stability: float, share_holding_half: float) -> Finding:
+    measured = "" if np.isnan(stability) else f" (stability {np.floor(100 * stability) / 100:.2f})"
+    if not rows:
+        return Finding("Empty", "No row has this as its strongest factor.", True)
+    if share_holding_half <= FEW_ROWS:
+        detail = f"{FEW_ROWS:.0%} of the rows hold over half of its factor{measured}."
+        return Finding("Owned by a few rows", f"{detail} Look for outliers or a rare group.", True)
+    if stability < STABLE:
+        return Finding("Unstable", f"Half the rows, fitted alone, may not show it{measured}.", True)
+    if rows < MIN_ROWS:
+        return Finding("Small", f"Its figures rest on {counted(rows, 'row')}{measured}.", True)
+    if not measured:
+        return Finding("Untested", "Its stability was not measured.")
+    return Finding("Stable", f"Found again in each half of the rows{measured}.")
