@@ -22,11 +22,14 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.01 else f"{share:.0%}"
 
 
-def amount(value: float) -> str:
-    """Three significant digits, or all of a larger whole number, as a spreadsheet would show."""
+def amount(value: float, difference: float = 0.0) -> str:
+    """With enough decimals to show two digits of `difference`, or else three of the value."""
     if not math.isfinite(value):
         return "–"
-    return format(value, ",.0f" if 100 <= abs(value) < 1e12 else ".3g").replace("-", "−")
+    step = abs(difference) or abs(value) / 10 or 10
+    decimals = max(1 - math.floor(math.log10(step)), 0)
+    shape = f",.{decimals}f" if decimals <= 6 and abs(value) < 1e12 else ".3g"
+    return format(value, shape).replace("-", "−")
 
 
 def in_words(names: Iterable[str], most: int = 5) -> str:

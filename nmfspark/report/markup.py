@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup, escape
 
-from nmfspark.report.findings import amount, counted, percent
+from nmfspark.report.findings import counted, percent
 
-_LONG_WORD = re.compile(r"([!-~]{12,}|[^\s\u0590-\u08ff\u2e80-\U0010ffff]{20,})")
+_LETTER = r"[^\s\u0590-\u08ff\u2e80-\U0010ffff]"
+_LONG_WORD = re.compile(f"({_LETTER}{{14,}}|{_LETTER}+-{_LETTER}+)")  # browsers break at hyphens
 _JOINT = re.compile(r"(?<=[_=/.,:])(?=[^\W\d])")
 
 
@@ -19,6 +20,12 @@ def breakable(text: object) -> Markup:
     """
     pieces = _LONG_WORD.split(str(text))
     return Markup().join(_word(piece) if i % 2 else piece for i, piece in enumerate(pieces))
+
+
+def phrases(description: str) -> Markup:
+    """Lines break between a description's phrases first, so that "high" stays with its column."""
+    parts = map(breakable, re.split(r"(?<=,) ", description))
+    return Markup(" ").join(Markup('<span class="phrase">{}</span>').format(p) for p in parts)
 
 
 def _word(word: str) -> Markup:
@@ -41,4 +48,4 @@ def when(time: Any) -> str:
     return f"{time:%Y-%m-%d %H:%M}"
 
 
-FILTERS = {f.__name__: f for f in (amount, breakable, counted, number, percent, setting, when)}
+FILTERS = {f.__name__: f for f in (breakable, counted, number, percent, phrases, setting, when)}

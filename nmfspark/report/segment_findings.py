@@ -59,13 +59,14 @@ def _trust(segments: Sequence[Segment]) -> Finding | None:
     used = [segment for segment in segments if segment.rows]
     if weak := [segment for segment in used if segment.trust.caution]:
         numbers = in_words(str(segment.number) for segment in weak)
-        which, they = ("segments", "they hold") if len(weak) > 1 else ("segment", "it holds")
+        which, they = ("segments", "they are") if len(weak) > 1 else ("segment", "it is")
         share = percent(min(sum(segment.share for segment in weak), 1))
+        faults = " or ".join(dict.fromkeys(segment.trust.headline.lower() for segment in weak))
         return Finding(
-            f"Treat {which} {numbers} with care: {they} {share} of the rows.",
-            "A lower k, or --k auto, gives firmer segments.",
+            f"Treat {which} {numbers} ({share} of the rows) with care: {they} {faults}.",
+            "A lower k, or --k auto, may give firmer segments.",
             caution=True,
         )
     if all(segment.trust.headline == "Stable" for segment in used):
-        return Finding("Every segment is found again when each half of the rows is fitted alone.")
+        return Finding("Every segment is stable: each half of the rows, fitted alone, shows it.")
     return None

@@ -17,6 +17,7 @@ from nmfspark.report.findings import Finding, amount, counted, percent
 MIN_ROWS = 30  # the mean of fewer rows is mostly chance
 _HIGHLIGHTS = 6
 _CATEGORIES = 3
+_SOLE = 0.95  # of a factor's squared loadings
 
 
 class Comparison(NamedTuple):
@@ -27,9 +28,10 @@ class Comparison(NamedTuple):
     overall: float
     is_share: bool
     full_bar: float  # the value that fills the bar; 0 for no bar
+    difference: float  # the size of difference that its decimals must show
 
     def text(self, value: float) -> str:
-        return percent(value) if self.is_share and np.isfinite(value) else amount(value)
+        return percent(value) if self.is_share else amount(value, self.difference)
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ def segments_of(data: RunData) -> list[Segment]:
     means, overall = dict(zip(profiled, fitted.means.T)), dict(zip(profiled, fitted.overall))
     texts, found = descriptions(model), highlights(model, _HIGHLIGHTS)
     labels, categories = _label_rates(data, model), commonest_categories(model)
+    sole = _sole_features(data, model)
     rows, shares = np.rint(fitted.rows).astype(int).tolist(), fitted.shares.tolist()
     return [
         Segment(
@@ -78,7 +81,7 @@ def segments_of(data: RunData) -> list[Segment]:
             [_compared(each, means[each.feature]) for each in found[place]],
             labels[place],
             _other_categories(categories[place], found[place], overall),
-            _trust(rows[place], stabilities[place], holding_half.get(factor, 1)),
+            _trust(rows[place], stabilities[place], holding_half.get(factor, 1), sole[place]),
         )
         for place, factor in enumerate(factor_names(model.k))
     ]
@@ -110,7 +113,8 @@ def _other_categories(
 
 def _compared(found: Highlight, means: Array) -> Comparison:
     full_bar = 1 if found.is_share else _full_bar(means)
-    return Comparison(found.feature, found.value, found.overall, found.is_share, full_bar)
+    name, value, overall = found.feature, found.value, found.overall
+    return Comparison(name, value, overall, found.is_share, full_bar, value - overall)
 
 
 def _full_bar(means: Array) -> float:
@@ -134,15 +138,24 @@ def _label_rates(data: RunData, model: Model) -> list[Comparison | None]:
     else:
         chosen = np.nan_to_num(means).argmax(axis=1)
     full_bar = 1 if is_share else _full_bar(means[:, 0])
+    spread = np.nanmax(np.abs(means[:, 0] - overall[0]), initial=0)
     return [
-        Comparison(names[at], own[at], overall[at], is_share, full_bar)
+        Comparison(names[at], own[at], overall[at], is_share, full_bar, spread)
         if np.isfinite(own[at])
         else None
         for at, own in zip(chosen, means)
     ]
 
 
-def _trust(rows: int, stability: float, share_holding_half: float) -> Finding:
+def _sole_features(data: RunData, model: Model) -> list[str | None]:
+    """For each factor, the feature that it merely copies. With few features, that is no fault."""
+    if data.loadings is None or model.layout.width <= 2 * model.k:
+        return [None] * model.k
+    squares = (np.square(loadings) for loadings in data.loadings.to_numpy())
+    return [model.layout.features[s.argmax()] if s.max() > _SOLE * s.sum() else None for s in squares]
+
+
+def _trust(rows: int, stability: float, share_holding_half: float, sole: str | None) -> Finding:
     measured = "" if np.isnan(stability) else f" (stability {np.floor(100 * stability) / 100:.2f})"
     if not rows:
         return Finding("Empty", "No row has this as its strongest factor.", True)
@@ -150,9 +163,11 @@ def _trust(rows: int, stability: float, share_holding_half: float) -> Finding:
         detail = f"{FEW_ROWS:.0%} of the rows hold over half of its factor{measured}."
         return Finding("Owned by a few rows", f"{detail} Look for outliers or a rare group.", True)
     if stability < STABLE:
-        return Finding("Unstable", f"Half the rows, fitted alone, may not show it{measured}.", True)
+        return Finding("Unstable", f"A fit to half of the rows may not find it{measured}.", True)
+    if sole:
+        return Finding("Based on one feature", f"Its factor only repeats {sole}{measured}.", True)
     if rows < MIN_ROWS:
-        return Finding("Small", f"Its figures rest on {counted(rows, 'row')}{measured}.", True)
+        return Finding("Very small", f"Its figures rest on {counted(rows, 'row')}{measured}.", True)
     if not measured:
         return Finding("Untested", "Its stability was not measured.")
-    return Finding("Stable", f"Found again in each half of the rows{measured}.")
+    return Finding("Stable", f"Found in both halves of the rows{measured}.")

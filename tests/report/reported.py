@@ -9,9 +9,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from nmfspark.evaluation.comparison import summarised
 from nmfspark.evaluation.scores import Score
+from nmfspark.model.explanations.labels import label_means, label_sums
 from nmfspark.model.fitted import factor_names
 from nmfspark.model.metric_row import MetricRow
 from nmfspark.report.data import EvaluationData, RowSample, RunData, WorstRow
@@ -72,6 +74,23 @@ def made_run(k=3, labels=None, label="kind", features=ODD_NAMES, metrics=(), row
         keys,
         worst if inverse else [],
     )
+
+
+def fitted_run(estimator, table, labels=None, metrics=(), **changes):
+    """The run of a scikit-learn fit. `labels` is a named Series; `changes` are to the model."""
+    model, embedding = estimator.fit(table).model_, estimator.transform(table)
+    run = made_run(model.k, metrics=metrics, method=model.method.name)
+    sample = replace(run.sample, embedding=embedding[:3000])
+    if labels is not None:
+        sums = label_sums(pa.array(labels), estimator.top_factors(table), model.k)
+        names, means = label_means(labels.name, sums)
+        changes["explanations"] = replace(model.explanations, labels=names, label_means=means)
+        numeric = pd.api.types.is_numeric_dtype(labels)
+        sample = replace(sample, labels=labels[:3000].astype(str), labels_are_numbers=numeric)
+    label = getattr(labels, "name", None)
+    row = replace(run.row, rows=len(embedding), features=model.layout.width, label=label)
+    loadings = model.loadings if model.has_components else None
+    return replace(run, row=row, sample=sample, loadings=loadings, model=replace(model, **changes))
 
 
 def made_evaluation(levels, ks=(2, 4, 8), labelled=True, broken=(), thesis=False):
