@@ -82,4 +82,5 @@ best = evaluation.ranking.query("method != 'pca'").iloc[0]
 run = nmfspark.train(
     samples, store=store, id="id", label="diagnosis", method=best["method"], k=int(best["k"])
 )
-display(report.plot_factors(run))
+display(run.model.factors)
+display(report.plot_segments(run))

@@ -81,18 +81,31 @@ def nightly():
 
 first = monthly()
 first_night = nightly()
+display(first.model.factors)
 
 # COMMAND ----------
 
 # MAGIC %md
 # MAGIC ## The next night
 # MAGIC Of 5,200 rows, only the 200 new ones are scored. Updates and deletes are followed too.
+# MAGIC Beside its factors, each row has its segment, `top_factor`, and an `anomaly_score`.
 
 # COMMAND ----------
 
 customers(5_000, 200).write.format("delta").mode("append").saveAsTable(source)
 second_night = nightly()
-display(spark.table(output).orderBy("customer_id", ascending=False))
+display(spark.table(output).orderBy("anomaly_score", ascending=False))
+
+# COMMAND ----------
+
+# MAGIC %md
+# MAGIC Each night also compares every column, and each segment's size, with training. Rank 1 has
+# MAGIC changed most, and `alarm` marks a change that is too large to be chance.
+
+# COMMAND ----------
+
+drift = spark.table(f"{store}.drift").select("scored_at", "kind", "rank", "name", "alarm", "change")
+display(drift.orderBy(drift.scored_at.desc(), "kind", "rank"))
 
 # COMMAND ----------
 
@@ -105,7 +118,8 @@ display(spark.table(output).orderBy("customer_id", ascending=False))
 
 refit = monthly()
 after_refit = nightly()
-report.plot_factors(refit)
+display(refit.model.factors)
+display(report.plot_factors(refit))
 
 # COMMAND ----------
 

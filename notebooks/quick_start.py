@@ -1,7 +1,7 @@
 # Databricks notebook source
 # MAGIC %md
 # MAGIC # Quick start
-# MAGIC Reduce a table of 30 measurements to four factors, and read what they mean.
+# MAGIC Reduce a table of 30 measurements to four factors, and read the segments that they give.
 # MAGIC
 # MAGIC Open this notebook in a Git folder that holds the repository. It writes only to the schema
 # MAGIC named in the widget, in your current catalog.
@@ -49,31 +49,53 @@ run = nmfspark.train(samples, store=store, id="id", label="diagnosis", k=4)
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC ## What the factors mean
-# MAGIC A row is a sum of factors, each taken zero or more times. A bar to the right says that the
-# MAGIC factor raises that feature above its mean, and a bar to the left that it lowers it.
+# MAGIC ## The segments
+# MAGIC Each row belongs to the segment of its strongest factor. `share` is a segment's size. With a
+# MAGIC `stability` of 0.8 or more, each half of the rows, fitted alone, gives that factor again.
 
 # COMMAND ----------
 
-results = report.read_run(run)
-report.plot_factors(results)
+display(run.model.factors)
 
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC ## Where the rows lie, and which fit worst
+# MAGIC Each segment's average row, in the table's own units:
 
 # COMMAND ----------
 
-report.plot_embedding(results)
+display(run.model.profiles.T.reset_index(names="feature"))
 
 # COMMAND ----------
 
-report.plot_errors(results)
+results = report.read_run(run)
+report.plot_segments(results)
 
 # COMMAND ----------
 
-display(run.store.embeddings().orderBy("error", ascending=False))
+# MAGIC %md
+# MAGIC ## Which rows are unusual, and why
+# MAGIC An `anomaly_score` over 0.99 is stranger than 99% of the training rows. Each reason gives a
+# MAGIC cell, and what the rest of its row would lead you to expect.
+
+# COMMAND ----------
+
+model = run.model.setParams(
+    topFactorCol="segment", anomalyCol="anomaly_score", reasonsCol="reasons"
+)
+scored = model.transform(samples).select("id", "diagnosis", "segment", "anomaly_score", "reasons")
+display(scored.where("anomaly_score > 0.99"))
+
+# COMMAND ----------
+
+# MAGIC %md
+# MAGIC ## The whole report
+# MAGIC This is the page that `nmfspark report` writes: the segments first, then what each factor is
+# MAGIC made of, the errors and the training.
+
+# COMMAND ----------
+
+displayHTML(report.as_html(results))
 
 # COMMAND ----------
 

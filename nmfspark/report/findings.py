@@ -22,13 +22,14 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.01 else f"{share:.0%}"
 
 
-def amount(value: float, difference: float = 0.0) -> str:
-    """With enough decimals to show two digits of `difference`, or else three of the value."""
+def amount(value: float, usual: float, difference: float = 0.0) -> str:
+    """With the decimals that show three digits of `usual`, and two of a `difference` from it."""
     if not math.isfinite(value):
         return "–"
-    step = abs(difference) or abs(value) / 10 or 10
-    decimals = max(1 - math.floor(math.log10(step)), 0)
-    shape = f",.{decimals}f" if decimals <= 6 and abs(value) < 1e12 else ".3g"
+    size = max(abs(usual), abs(difference) / 10)  # a centred column's mean is only rounding
+    steps = [abs(step) for step in (size / 10, difference) if 0 < abs(step) < math.inf]
+    decimals = max(1 - math.floor(math.log10(min(steps, default=10))), 0)
+    shape = f",.{decimals}f" if decimals <= 6 and abs(value) < 1e12 else ".4g"
     return format(value, shape).replace("-", "−")
 
 

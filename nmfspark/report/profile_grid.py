@@ -42,13 +42,17 @@ def profile_grid(model: Model, segments: Sequence[Segment]) -> ProfileGrid:
     shades = np.vstack([np.zeros(len(names)), shades])
     for name in sorted(strongest[:_MAX_ROWS], key=features_of.__getitem__):
         own, cells = features_of[name], []
+        overall = means[0, own[0]]
+        spread = np.nanmax(np.abs(means[:, own[0]] - overall), initial=0)
         for values, shade in zip(means, shades):
             at = own[np.nan_to_num(values[own]).argmax()]
             if sources[at].kind == "category" and values[at] > 0:
                 value = model.layout.features[fitted.features[at]].removeprefix(f"{name}=")
                 cells.append(Cell(percent(values[at]), value, max(shade[at], 0)))
             else:
-                cells.append(Cell(amount(values[at]), shade=shade[at]))
+                cells.append(Cell(amount(values[at], overall, spread), shade=shade[at]))
         rows.append((name, cells))
-    columns = sum(1 if source.kind == "category" else source.width for source in model.layout.inputs)
+    columns = sum(
+        1 if source.kind == "category" else source.width for source in model.layout.inputs
+    )
     return ProfileGrid(rows, columns - len(rows))

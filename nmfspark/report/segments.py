@@ -31,7 +31,7 @@ class Comparison(NamedTuple):
     difference: float  # the size of difference that its decimals must show
 
     def text(self, value: float) -> str:
-        return percent(value) if self.is_share else amount(value, self.difference)
+        return percent(value) if self.is_share else amount(value, self.overall, self.difference)
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,9 @@ def _sole_features(data: RunData, model: Model) -> list[str | None]:
     if data.loadings is None or model.layout.width <= 2 * model.k:
         return [None] * model.k
     squares = (np.square(loadings) for loadings in data.loadings.to_numpy())
-    return [model.layout.features[s.argmax()] if s.max() > _SOLE * s.sum() else None for s in squares]
+    return [
+        model.layout.features[s.argmax()] if s.max() > _SOLE * s.sum() else None for s in squares
+    ]
 
 
 def _trust(rows: int, stability: float, share_holding_half: float, sole: str | None) -> Finding:
@@ -170,4 +172,4 @@ def _trust(rows: int, stability: float, share_holding_half: float, sole: str | N
         return Finding("Very small", f"Its figures rest on {counted(rows, 'row')}{measured}.", True)
     if not measured:
         return Finding("Untested", "Its stability was not measured.")
-    return Finding("Stable", f"Found in both halves of the rows{measured}.")
+    return Finding("Stable", f"Both halves of the rows show it{measured}.")
