@@ -25,7 +25,7 @@ def test_the_page_keeps_names_as_text_and_needs_nothing_outside_itself():
     curve = [MetricRow("n2mfn2", k, "rank_error", 1 / k, "rank", k) for k in (1, 2, 3)]
     run = made_run(3, ODD_NAMES * 40, ODD_NAMES[0], metrics=[*losses(3, 2, 1), *curve])
     runs = [replace(run.row, run_id="yesterday"), run.row]
-    parsed = Parsed(page(replace(run, runs=runs, scorings=[scoring(1.1)])))
+    parsed = Parsed(page(replace(run, runs=runs, scorings=[scoring(1.1), scoring(1.0, 2)])))
     assert not parsed.tags & {"script", "iframe", "object"}
     assert all(link.startswith("data:") or link[1:] in parsed.ids for link in parsed.links)
     assert all(name in parsed.text for name in ODD_NAMES)
@@ -155,9 +155,9 @@ def test_cautions_are_raised_only_when_due():
 
 def test_a_label_is_linked_to_the_embedding_only_if_it_is():
     run = made_run(3, ["no", "yes"] * 200)
-    assert "100% of these rows" in run_findings(run)["map"].detail
+    assert "100% of these rows" in run_findings(run)["labels"].detail
     assert label_links(run.sample) == ["Higher where “kind” is yes (correlation 0.87).", "", ""]
     shuffled = run.sample.labels.sample(frac=1, random_state=0, ignore_index=True)
     run = replace(run, sample=replace(run.sample, labels=shuffled))
-    assert "little more alike" in run_findings(run)["map"].headline
+    assert "little more alike" in run_findings(run)["labels"].headline
     assert label_links(run.sample) == ["", "", ""]
