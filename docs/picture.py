@@ -1,24 +1,32 @@
-"""Draw the README's picture from the latest run in a store: `make picture`."""
+"""Take the README's picture, the top of a report, with Chromium: `make picture`."""
 
-import io
+import os
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 from PIL import Image
 
-from nmfspark import report
-from nmfspark.spark.runtime.session import spark_session
+WIDTH, HEIGHT = 1120, 760
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--hide-scrollbars",
+    f"--window-size={WIDTH},{2 * HEIGHT}",
+]
 
 if __name__ == "__main__":
-    store, target = sys.argv[1:]
-    with spark_session("nmfspark picture"):
-        run = report.read_run(store)
-    halves = []
-    for plot in report.plot_factors(run, factors=[1, 2, 3, 4]), report.plot_embedding(run):
-        plot.set_figheight(4.8)
-        plot.savefig(drawn := io.BytesIO(), dpi=110)
-        halves.append(Image.open(drawn))
-    left, right = halves
-    picture = Image.new("RGB", (left.width + right.width + 60, left.height + 30), "white")
-    picture.paste(left, (15, 15))
-    picture.paste(right, (left.width + 45, 15))
-    picture.quantize(128).save(target, optimize=True)
+    page, target = sys.argv[1:]
+    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []  # Chromium refuses root without it
+    with tempfile.TemporaryDirectory() as folder:
+        shot = f"{folder}/page.png"
+        places = [f"--user-data-dir={folder}", f"--screenshot={shot}", Path(page).resolve().as_uri()]
+        subprocess.run(["chromium", *FLAGS, *as_root, *places], check=True, capture_output=True)
+        top = Image.open(shot).convert("RGB").crop((0, 0, WIDTH, HEIGHT))
+    top.quantize(128, Image.Quantize.FASTOCTREE).save(target, optimize=True)

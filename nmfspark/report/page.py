@@ -21,7 +21,7 @@ from nmfspark.report.reading import read_run
 from nmfspark.report.run_findings import parent_cosines, run_findings, scaling_line
 from nmfspark.report.segment_findings import segment_findings
 from nmfspark.report.segment_map import has_corners, plot_segments
-from nmfspark.report.segments import is_centred, segments_of
+from nmfspark.report.segments import is_by_presence, is_centred, segments_of
 
 PAGE_START = '<!DOCTYPE html>\n<html lang="en" data-generator="nmfspark report">'
 _TOP_FEATURES = 8
@@ -62,6 +62,7 @@ def _run_context(data: RunData) -> dict[str, Any]:
         "featured": featured,
         "grid": data.model and featured and profile_grid(data.model, featured),
         "is_centred": data.model and segments and is_centred(data.model),
+        "by_presence": data.model and segments and is_by_presence(data.model),
         "scaling": scaling_line(data),
         "plots": run_plots,
         "map": plot_segments(data, legend=False),

@@ -101,6 +101,11 @@ def is_centred(model: Model) -> bool:
     return bool(baseline[np.isfinite(baseline)].any())
 
 
+def is_by_presence(model: Model) -> bool:
+    """Whether highlights give the share of rows that have a feature, as they do for counts."""
+    return bool(len(model.require_explanations().segments.presence))
+
+
 def _other_categories(
     commonest: dict[str, tuple[str, float]], shown: list[Highlight], overall: dict[str, float]
 ) -> list[tuple[str, float]]:
