@@ -26,7 +26,11 @@ if __name__ == "__main__":
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []  # Chromium refuses root without it
     with tempfile.TemporaryDirectory() as folder:
         shot = f"{folder}/page.png"
-        places = [f"--user-data-dir={folder}", f"--screenshot={shot}", Path(page).resolve().as_uri()]
+        places = [
+            f"--user-data-dir={folder}",
+            f"--screenshot={shot}",
+            Path(page).resolve().as_uri(),
+        ]
         subprocess.run(["chromium", *FLAGS, *as_root, *places], check=True, capture_output=True)
         top = Image.open(shot).convert("RGB").crop((0, 0, WIDTH, HEIGHT))
     top.quantize(128, Image.Quantize.FASTOCTREE).save(target, optimize=True)

@@ -156,10 +156,8 @@ def _sole_features(data: RunData, model: Model) -> list[str | None]:
     """For each factor, the feature that it merely copies. With few features, that is no fault."""
     if data.loadings is None or model.layout.width <= 2 * model.k:
         return [None] * model.k
-    squares = (np.square(loadings) for loadings in data.loadings.to_numpy())
-    return [
-        model.layout.features[s.argmax()] if s.max() > _SOLE * s.sum() else None for s in squares
-    ]
+    features, squares = data.loadings.columns, map(np.square, data.loadings.to_numpy())
+    return [features[own.argmax()] if own.max() > _SOLE * own.sum() else None for own in squares]
 
 
 def _trust(rows: int, stability: float, share_holding_half: float, sole: str | None) -> Finding:

@@ -15,7 +15,7 @@ from nmfspark.store.schemas import now
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
 from nmfspark.workflows.settings import TrainSettings
 
-_NO_EFFECT = ("store", "run_id", "checkpoint_seconds", "mlflow", "force", "reasons")
+_NO_EFFECT = ("store", "run_id", "checkpoint_seconds", "mlflow", "report", "force", "reasons")
 
 
 def new_id(prefix: str = "") -> str:

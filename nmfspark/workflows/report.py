@@ -21,16 +21,25 @@ log = logging.getLogger(__name__)
 def write_report(**settings: Any) -> Path:
     """Write the page, as `nmfspark report` does, and return its path."""
     chosen = ReportSettings.of(settings)
-    path = chosen.file
-    _require_replaceable(path)
+    path = writable_file(chosen)
     with job_session(chosen) as spark:
-        data = read(Store(chosen.store, spark), chosen.run_id)
-        _write(path, page(data))
-        log.info("Wrote the report on %s to %s.", data.row.run_id, path)
+        write_page(Store(chosen.store, spark), chosen.run_id, path)
     return path
 
 
 report = write_report  # the command's name; in `nmfspark` itself, that is the package's
+
+
+def writable_file(settings: ReportSettings) -> Path:
+    """Where the page goes. Call it first, so that a bad path is refused before any work."""
+    _require_replaceable(path := settings.file)
+    return path
+
+
+def write_page(store: Store, run_id: str | None, path: Path) -> None:
+    data = read(store, run_id)
+    _write(path, page(data))
+    log.info("Wrote the report on %s to %s.", data.row.run_id, path)
 
 
 def _require_replaceable(path: Path) -> None:

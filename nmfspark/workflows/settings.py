@@ -182,6 +182,7 @@ class TrainSettings(FeatureSettings):
     reasons: int = option(0, "How many reasons --output gives for each row's anomaly score.", low=0)
     force: bool = option(False, _FORCE)
     mlflow: str | None = option(None, "An MLflow experiment to log the run to.", kind=str)
+    report: str | None = option(None, "An HTML file to write the run's report to.", kind=str)
 
     def __post_init__(self) -> None:
         super().__post_init__()

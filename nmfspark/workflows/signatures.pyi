@@ -134,6 +134,7 @@ def train(
     reasons: int = 0,
     force: bool = False,
     mlflow: str | None = None,
+    report: str | PathLike[str] | None = None,
 ) -> Run:
     r"""Reduce `data`, a DataFrame, table name or path, into a store, as `nmfspark train` does.
 
@@ -200,6 +201,8 @@ def train(
         Write --output in spite of the checks, unless a score is not finite.
     mlflow
         An MLflow experiment to log the run to.
+    report
+        An HTML file to write the run's report to.
     """
 
 def transform(

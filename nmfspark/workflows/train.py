@@ -31,6 +31,7 @@ from nmfspark.store.delta import is_in
 from nmfspark.store.folded import staging_in_store
 from nmfspark.store.runs import clean_up_after, require_storable, write_run
 from nmfspark.store.schemas import RunRow, now
+from nmfspark.store.store import Store
 from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.workflows.features import Columns, choose_columns, is_feature_name, layout_for
 from nmfspark.workflows.identity import (
@@ -43,7 +44,7 @@ from nmfspark.workflows.identity import (
 from nmfspark.workflows.inputs import Data, job_session, open_source, select_rows, settings_for
 from nmfspark.workflows.lineage import Parent, find_parent, with_scale_of
 from nmfspark.workflows.publishing import Refused, open_output
-from nmfspark.workflows.settings import TrainSettings
+from nmfspark.workflows.settings import ReportSettings, TrainSettings
 from nmfspark.workflows.summary import Run, notes_on
 from nmfspark.workflows.tracking import Experiment
 from nmfspark.workflows.train_output import TrainOutput
@@ -56,6 +57,10 @@ def train(data: Data = None, **settings: Any) -> Run:
     """Reduce `data`, a DataFrame, table name or path, into a store, as `nmfspark train` does."""
     chosen, frame = settings_for(TrainSettings, data, settings)
     experiment = Experiment.named(chosen.mlflow) if chosen.mlflow else None
+    if chosen.report:
+        from nmfspark.workflows import report  # it loads matplotlib, which is slow
+
+        page_file = report.writable_file(ReportSettings(store=chosen.store, report=chosen.report))
     with job_session(chosen, frame) as spark:
         source = open_source(spark, chosen, frame, lambda name: is_feature_name(chosen, name))
         rows = select_rows(source.frame, chosen, chosen.label, absent=chosen.fit_settings().absent)
@@ -66,6 +71,8 @@ def train(data: Data = None, **settings: Any) -> Run:
         if experiment:
             own = is_in("run_id", [run.run_id])  # from the store, since a retry has trained nothing
             experiment.log(run, tables.records("metrics", MetricRow, own))
+        if chosen.report:
+            report.write_page(Store(chosen.store, spark), run.run_id, page_file)
         return run
 
 

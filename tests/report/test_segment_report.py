@@ -91,7 +91,7 @@ def test_weak_segments_are_marked(run):
     assert "0.79" in trusts[1].detail
     assert re.search(r"Treat segments 2 and 3 \(\d+% of the rows\) with care", text_of(weak))
     assert "is stable" not in text_of(replace(run, model=replace(run.model, stabilities=None)))
-    copied = replace(run, loadings=pd.DataFrame(np.eye(3, 11)))
+    copied = replace(run, loadings=run.loadings * 0 + np.eye(*run.loadings.shape))
     assert "only repeats milk" in segments_of(copied)[0].trust.detail
 
 

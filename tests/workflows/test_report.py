@@ -1,4 +1,6 @@
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,9 +30,32 @@ def trained(spark, tmp_path_factory):
     table["day"] = pd.Timestamp("2026-01-01", tz="UTC") + pd.to_timedelta(rows % 2, "D")
     table.to_parquet(folder / "table.parquet", coerce_timestamps="us")
     ids = ["shop.id", "day"]
+    places = {"store": folder / "store", "report": folder / "own.html"}
     return nmfspark.train(
-        folder / "table.parquet", store=folder / "store", id=ids, label="size", method="pca", k=3
+        folder / "table.parquet", **places, id=ids, label="size", method="pca", k=3
     )
+
+
+def test_training_writes_a_page_whose_segments_count_all_rows(trained):
+    text = Parsed(Path(trained.settings.report).read_text("utf-8")).text
+    assert f"{trained.row.rows:,} rows in 3 segments" in text
+    for rows in trained.fitted.explanations.segments.rows:
+        assert f"% {rows:,.0f} rows" in text
+    assert "The mean size runs from" in text
+    assert "(stability " in text
+    assert "report" not in json.loads(trained.row.settings)
+
+
+def test_the_page_names_the_column_that_broke_a_scoring(trained, tmp_path):
+    table, store = pd.read_parquet(trained.settings.input), trained.settings.store
+    table.assign(x2=np.nan).to_parquet(tmp_path / "broken.parquet", coerce_timestamps="us")
+    with pytest.raises(InputError, match="x2"):
+        nmfspark.transform(tmp_path / "broken.parquet", store=store, output=tmp_path / "out")
+    text = Parsed(report.as_html(trained)).text
+    assert (
+        "The last scoring was refused. Its rows differ from training, most of all in “x2”" in text
+    )
+    assert "Distance x2 is 100% missing" in text
 
 
 def test_spark_finds_the_worst_rows_and_a_sample_of_the_size_asked(trained):
@@ -84,6 +109,8 @@ def test_nothing_but_a_report_is_overwritten(tmp_path):
     for given in ({}, {"report": tmp_path}):
         with pytest.raises(InputError, match="not one of nmfspark's reports"):
             nmfspark.write_report(store=tmp_path, **given)
+    with pytest.raises(InputError, match="not one of nmfspark's reports"):
+        nmfspark.train("absent.csv", store=tmp_path / "store", report=tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text().endswith("mine")
 
 
