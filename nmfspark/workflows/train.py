@@ -131,8 +131,9 @@ class _Job:
             require_same_data(run_id, finished.source_fingerprint, self.source.fingerprint)
             return self._already(finished)
 
-        label = settings.fit_settings().method.label_to_read(columns.label, "--label")
-        layout = self.fit.layout_to_read(layout_for(self.frame, columns, settings, label))
+        fit = settings.fit_settings()
+        label = fit.method.label_to_read(columns.label, "--label")
+        layout = fit.layout_to_read(layout_for(self.frame, columns, settings, label))
         has_scale = self.scale_is_given or settings.fresh or previous is not None
         last = find_parent(self.runs, self.settings, layout, self.tables.model, has_scale)
         self.settings = replace(self.settings, scale=last.settings.scale)
