@@ -24,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 
 from benchmarks.harness import DATA, chosen_sections, features_of, generated, show, slower, timed
+from benchmarks.recommending import films, retail
 from nmfspark.methods import N2MFN2
 
 Table = tuple[pd.DataFrame, pd.Series | None]  # features, and the label if there is one
@@ -200,6 +201,6 @@ def speed_on_spark() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for section in chosen_sections(
-        __doc__, [dense, others, words, segments, speed, speed_on_spark]
+        __doc__, [dense, others, words, retail, films, segments, speed, speed_on_spark]
     ):
         section()

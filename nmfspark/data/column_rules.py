@@ -23,6 +23,7 @@ _SPARSE = 0.1  # share of the cells that are not 0
 _OTHER = 0.2  # share of the non-zero cells that may be negative, or in filled columns
 _FILLED = 0.9  # a column that is non-zero in more of the rows is a measurement, not a count
 _COUNT_TAIL = 0.01  # of a column's typical non-zero size
+_IDF_FLOOR = 0.03  # share of the rows added to each feature's, which bounds the weight of rare ones
 
 
 class Decisions(NamedTuple):
@@ -59,7 +60,8 @@ def for_counts(typical: Array, rows_with: Array, moments: Moments) -> Decisions:
 
     That a product was bought, or a word used, says more than how often.
     """
-    idf, tail = np.log1p(moments.count / np.maximum(rows_with, 1)), _COUNT_TAIL * typical
+    idf = np.log1p(moments.count / np.maximum(rows_with + _IDF_FLOOR * moments.count, 1))
+    tail = _COUNT_TAIL * typical
     at_typical = tail * np.log1p(1 / _COUNT_TAIL)
     spread = np.divide(at_typical, idf, out=np.zeros(len(idf)), where=idf > 0)
     return Decisions(np.zeros(len(idf)), tail, idf, spread)
