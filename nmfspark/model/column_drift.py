@@ -154,7 +154,12 @@ def _compared(shares: Array, rows: Array) -> tuple[Array, Array, Array]:
     # Between samples of one table, the divergence is about chi-squared × (1/m + 1/n) / 8.
     freedom = np.maximum((middle > 0).sum(axis=1) - 1, 1)
     by_chance = np.sqrt(chdtri(freedom, _CHANCE / len(middle)) * (1 / rows).sum() / (8 * np.log(2)))
-    alarms = (distances >= np.maximum(by_chance, _ALARM)) & (rows[0] >= _MIN_ROWS)
+    # A rare flag that is never set moves only a short distance. The chance of that is the chance
+    # that all the rows outside the one bin left would have fallen in training.
+    outside = ((shares[0] == 0) * shares[1]).sum(axis=1) * rows[1]
+    is_stuck = (shares[0] > 0).sum(axis=1) == 1
+    is_stuck &= outside * np.log(rows[1] / rows.sum()) < np.log(_CHANCE / len(middle))
+    alarms = ((distances >= np.maximum(by_chance, _ALARM)) | is_stuck) & (rows[0] >= _MIN_ROWS)
     return distances, distances - by_chance, alarms
 
 

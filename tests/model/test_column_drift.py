@@ -53,6 +53,14 @@ def test_clean_nights_raise_no_alarm_even_in_float32(gate, rows):
         assert not any(each.alarm for each in gate.drift(clean).columns)
 
 
+def test_a_rare_flag_that_is_never_set_raises_an_alarm_only_in_enough_rows():
+    rows = table(4000).assign(rare=(np.arange(4000) % 64 == 0) * 1.0)
+    gate = Gate(rows, map(FeatureColumn, [*NUMBERS, "rare"]), "pca", True)
+    worst = gate.drift(rows.assign(rare=0.0)).columns[0]
+    assert (worst.name, worst.alarm) == ("rare", True) and worst.distance < 0.1
+    assert not any(each.alarm for each in gate.drift(rows[:300].assign(rare=0.0)).columns)
+
+
 def test_the_distance_is_jensen_and_shannons(gate):
     rows = night(seed=1).assign(plan=["gold"] * 700 + ["free"] * 100 + ["new"] * 150 + [None] * 50)
     plan = gate.drift(rows).columns[0]
