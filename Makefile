@@ -64,6 +64,7 @@ bench-defaults: install $(VENV)/.implicit
 
 bench-explanations: install
 	@$(BENCH) python -m benchmarks.explanations
+	@$(BENCH) python -m benchmarks.drift
 
 reproduce: install
 	@$(BENCH) python -m benchmarks.reproduce $(if $(FULL),--full) \
