@@ -66,6 +66,9 @@ class Unstored:
             return np.asarray(rows - np.bincount(self.stored.indices, minlength=width))
         return np.asarray(width - np.diff(self.stored.indptr))
 
+    def __matmul__(self, column: Array) -> Array:
+        return np.asarray(column.sum() - with_data(self.stored, np.ones(self.stored.nnz)) @ column)
+
     def toarray(self) -> Array:
         return np.asarray(~with_data(self.stored, np.ones(self.stored.nnz, bool)).toarray())
 

@@ -26,12 +26,13 @@ class Blocks:
 
     partitions: Partitions
     read: Callable[[Any], Iterator[Block]]  # from one item of a partition to its scaled blocks
-    rows: int
+    rows: float  # in a weighted table, the sum of the weights
     width: int
     energy: float  # the mean over rows of the sum of squares, before any `map`
     cells_per_row: float  # stored cells before any `map`: the width, unless the table is sparse
     complete: bool = True  # no cell is missing
     second_moments: Array | None = None  # XᵀX / rows, if the scan has summed them already
+    weighted_rows: int | None = None  # in a weighted table, the rows themselves
     steps: tuple[Step, ...] = ()
     _samples: dict[tuple[int, int, bool], Sample] = field(default_factory=dict)
 
@@ -85,7 +86,9 @@ class Blocks:
         if request not in self._samples:
             source = replace(self, steps=())
             energy = self.energy if by_energy else 0.0
-            self._samples[request] = sampling.draw(source.aggregate, self.rows, energy, size, seed)
+            self._samples[request] = sampling.draw(
+                source.aggregate, self.rows, energy, size, seed, self.weighted_rows
+            )
         drawn = self._samples[request]
         return replace(drawn, block=_through(self.steps, drawn.block))
 

@@ -64,13 +64,20 @@ def uniform(keys: Array, stream: int = 0) -> Array:
     return np.asarray(((mix(keys + np.uint64(stream + 1)) >> np.uint64(11)) + 1.0) / 2.0**53)
 
 
-def draw(aggregate: Aggregate, rows: int, energy: float, size: int, seed: int) -> Sample:
+def draw(
+    aggregate: Aggregate,
+    rows: float,
+    energy: float,
+    size: int,
+    seed: int,
+    weighted_rows: int | None = None,
+) -> Sample:
     """Sample in one pass, or more if rows repeat a lot. An `energy` of 0 samples uniformly."""
     merge = partial(_merge_best, count=size + 1)
     for steps in _KEY_GRIDS:
         candidates = partial(_candidates, energy=energy, count=size + 1, seed=seed, steps=steps)
         # Enough rows clear this priority unless they repeat, so tasks need not send the others.
-        floor = rows / (1.2 * size + 50)
+        floor = (weighted_rows or rows) / (1.2 * size + 50)
         best = aggregate(partial(candidates, floor=floor, common=None), merge)
         # Copies are drawn together or not at all, so a common row must not be left to chance.
         common = best["buckets"] >= rows * max(1 / 2000, 4 / size)
@@ -91,7 +98,7 @@ def draw(aggregate: Aggregate, rows: int, energy: float, size: int, seed: int) -
 
 
 def top(
-    aggregate: Aggregate, rows: int, score: Callable[[Block], Array], count: int, seed: int
+    aggregate: Aggregate, rows: float, score: Callable[[Block], Array], count: int, seed: int
 ) -> Block:
     """The `count` distinct rows that score highest. An outlier can cost a second pass."""
 
@@ -139,8 +146,9 @@ def _candidates(
             if energy > 0:
                 importance += row_energy(rounded) / np.float32(energy * steps**2)
             first, second = (keys.view(np.uint32).reshape(-1, 2) % _BUCKETS).T
-            np.add.at(buckets[0], first, 1.0)
-            np.add.at(buckets[1], second, 1.0)
+            copies = 1.0 if block.weights is None else block.weights.astype(np.float64)
+            np.add.at(buckets[0], first, copies)
+            np.add.at(buckets[1], second, copies)
             if common is not None:
                 importance[common[0, first] & common[1, second]] *= _CERTAIN
             yield replace(block, keys=keys), importance / uniform(keys, _PRIORITY)

@@ -11,7 +11,7 @@ from nmfspark.blocks.matrix import Array, SparseRows, elementwise, row_energy, w
 from nmfspark.data.auto_scaling import AutoScaling
 from nmfspark.data.column_rules import Decisions
 from nmfspark.data.layout import FeatureLayout, RawBlock
-from nmfspark.data.moments import Moments
+from nmfspark.data.moments import Moments, mean_of
 from nmfspark.data.row_sample import RowSample
 from nmfspark.data.scaling import Scaling, constant_features
 from nmfspark.errors import quoted_list
@@ -112,4 +112,4 @@ def _column_means(scaling: AutoScaling, sample: RowSample, power: int) -> Array:
     block = sample_block(replace(scaling, mean=scaling.origin, shift=scaling.origin), sample)
     total = sample.weights @ elementwise(block.values, lambda cells: cells**power)
     missing = 0 if block.missing is None else block.missing.T @ sample.weights
-    return np.asarray(total / np.maximum(sample.weights.sum() - missing, 1))
+    return mean_of(total, sample.weights.sum() - missing)

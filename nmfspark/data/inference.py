@@ -94,7 +94,7 @@ def infer_layout(
         if not source.width:
             raise InputError(
                 f"Column {name!r} has no values, or the table has 0 rows. Leave the column out, or "
-                "check the input and its filter."
+                "check the input, its filter and any weights."
             )
         return source
 

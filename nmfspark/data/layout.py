@@ -49,6 +49,7 @@ class RawBlock:
     quality_counts: QualityCounts = field(default_factory=Counter)
     unseen: dict[int, Unseen] = field(default_factory=dict)  # by their column's first feature
     absent: str = "zero"
+    weights: Array | None = None  # how many copies each row counts as in a fit; 1 if None
 
 
 @dataclass(frozen=True)
@@ -185,7 +186,7 @@ def _unseen(source: FeatureColumn, column: pa.Array) -> Unseen:
         rows, values, prefix = np.repeat(rows, lengths), as_floats(cells), ""
     texts = as_text(column)
     unseen = (source.codes(column) < 0) & np.asarray(texts.is_valid()) & (values != 0)
-    names = pc.binary_join_element_wise(prefix, texts.filter(unseen), "")
+    names = pc.binary_join_element_wise(prefix, texts.filter(pa.array(unseen)), "")
     return Unseen(rows[unseen], names, values[unseen])
 
 

@@ -15,7 +15,7 @@ Raw: TypeAlias = Array | sparse.csr_array  # rows × features in the user's unit
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    count: Array  # observed cells
+    count: Array  # observed cells, each counted with its row's weight
     mean: Array
     squares: Array  # sum of squared deviations from the mean
     lowest: Array  # NaN if no cell is observed, as is `highest`
@@ -27,11 +27,11 @@ class Moments:
 
     @property
     def variance(self) -> Array:
-        return np.asarray(self.squares / np.maximum(self.count, 1))
+        return mean_of(self.squares, self.count)
 
     def __add__(self, other: Moments) -> Moments:
         count = self.count + other.count
-        share = other.count / np.maximum(count, 1)
+        share = mean_of(other.count, count)
         gap = other.mean - self.mean
         squares = self.squares + other.squares + gap * (gap * self.count * share)
         extremes = np.fmin(self.lowest, other.lowest), np.fmax(self.highest, other.highest)
@@ -46,20 +46,35 @@ class Moments:
         origin: Array, count: Array, total: Array, squares: Array, lowest: Array, highest: Array
     ) -> Moments:
         """From the sum, and the sum of squares, of deviations from `origin`."""
-        offset = total / np.maximum(count, 1)
+        offset = mean_of(total, count)
         about_mean = np.maximum(squares - offset * total, 0)
         return Moments(count, origin + offset, about_mean, lowest, highest)
 
     @staticmethod
-    def of(raw: Raw, absent: str = "zero") -> Moments:
-        return _of_dense(raw) if isinstance(raw, np.ndarray) else _of_sparse(raw, absent)
+    def of(raw: Raw, absent: str = "zero", weights: Array | None = None) -> Moments:
+        """Any `weights` must be above 0."""
+        if isinstance(raw, np.ndarray):
+            return _of_dense(raw, weights)
+        return _of_sparse(raw, absent, weights)
 
 
-def _of_dense(raw: Array) -> Moments:
+def mean_of(total: Array, count: Array) -> Array:
+    """total / count, or 0 where both are 0. A weighted count may be below 1."""
+    return np.asarray(total / np.where(count > 0, count, 1))
+
+
+def cell_weights(raw: sparse.csr_array, weights: Array) -> Array:
+    """Each stored cell's weight, which is its row's."""
+    return np.repeat(weights, np.diff(raw.indptr))
+
+
+def _of_dense(raw: Array, weights: Array | None) -> Moments:
     # Deviations from one of the column's own values keep a huge mean out of the squares.
     lowest, highest = np.fmin.reduce(raw, axis=0), np.fmax.reduce(raw, axis=0)
     origin = np.nan_to_num(lowest)
     deviations = raw - origin
+    if weights is not None:
+        return Moments.about(origin, *_weighted_sums(deviations, weights), lowest, highest)
     total = deviations.sum(axis=0)
     count = np.full(raw.shape[1], float(len(raw)))
     if np.isnan(total).any():
@@ -69,16 +84,36 @@ def _of_dense(raw: Array) -> Moments:
     return Moments.about(origin, count, total, squares, lowest, highest)
 
 
-def _of_sparse(raw: sparse.csr_array, absent: str) -> Moments:
+def _weighted_sums(deviations: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Count, sum and sum of squares. A complete column's count is exactly the total weight."""
+    count, missing = np.full(deviations.shape[1], weights.sum()), np.isnan(deviations)
+    if len(gaps := np.flatnonzero(missing.any(axis=0))):
+        count[gaps] = weights @ ~missing[:, gaps]
+        np.fmax(deviations, 0, out=deviations)
+    return count, weights @ deviations, weights @ np.square(deviations)
+
+
+def _of_sparse(raw: sparse.csr_array, absent: str, weights: Array | None) -> Moments:
     rows, width = raw.shape
     observed = ~np.isnan(raw.data)
     data, columns = raw.data[observed], raw.indices[observed].astype(np.intp)
     zeros = (rows - np.bincount(raw.indices, minlength=width)) * float(absent == "zero")
     count = zeros + np.bincount(columns, minlength=width)
-    guess = np.bincount(columns, data, width) / np.maximum(count, 1)
+    each = None
+    if weights is not None:
+        each = cell_weights(raw, weights)
+        # The unweighted counts say where the result is exactly 0, or exactly the total weight.
+        unstored = np.maximum(weights.sum() - np.bincount(raw.indices, each, width), 0)
+        zeros, each = np.where(zeros > 0, unstored, 0), each[observed]
+        count = np.where(count == rows, weights.sum(), zeros + np.bincount(columns, each, width))
+
+    def column_sums(cells: Array) -> Array:
+        return np.bincount(columns, cells if each is None else cells * each, width)
+
+    guess = mean_of(column_sums(data), count)
     deviations = data - guess[columns]
-    total = np.bincount(columns, deviations, width) - zeros * guess
-    squares = np.bincount(columns, deviations**2, width) + zeros * guess**2
+    total = column_sums(deviations) - zeros * guess
+    squares = column_sums(deviations**2) + zeros * guess**2
     lowest, highest = (np.where(zeros > 0, 0.0, np.nan) for _ in range(2))
     np.fmin.at(lowest, columns, data)
     np.fmax.at(highest, columns, data)

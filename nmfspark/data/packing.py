@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -29,6 +30,7 @@ class PackedBlock:
     unit: Array | None = None
     complete: bool = True
     labels: Array | None = None
+    weights: Array | None = None
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -44,6 +46,7 @@ class PackedBlock:
 
     def to_arrays(self) -> Arrays:
         named = {"centre": self.centre, "unit": self.unit, "labels": self.labels}
+        named["weights"] = self.weights
         arrays = {name: array for name, array in named.items() if array is not None}
         arrays["header"] = np.array([self.values.shape[1], self.complete], np.int64)
         if isinstance(self.values, np.ndarray):
@@ -57,16 +60,35 @@ class PackedBlock:
             values = arrays["values"].reshape((-1, width), order="F")
         else:
             values = csr_from_arrays("values", arrays, width)
-        labels = arrays.get("labels")
-        return PackedBlock(values, arrays.get("centre"), arrays.get("unit"), bool(complete), labels)
+        centre, unit, labels, weights = map(arrays.get, ("centre", "unit", "labels", "weights"))
+        return PackedBlock(values, centre, unit, bool(complete), labels, weights)
 
 
-def pack(rows: RawBlock) -> tuple[PackedBlock, Moments]:
-    raw = rows.values
+Rows = TypeVar("Rows", RawBlock, PackedBlock)
+
+
+def without_zero_weights(rows: Rows) -> Rows:
+    """The rows that take part in a fit."""
+    if rows.weights is None or rows.weights.all():
+        return rows
+    kept = np.flatnonzero(rows.weights)
+    values = rows.values[kept, :]
+    complete = (
+        rows.complete or not np.isnan(values.data if sparse.issparse(values) else values).any()
+    )
+    labels = None if rows.labels is None else rows.labels[kept]
+    return replace(
+        rows, values=values, complete=complete, labels=labels, weights=rows.weights[kept]
+    )
+
+
+def pack(rows: RawBlock, fitted: RawBlock | None = None) -> tuple[PackedBlock, Moments]:
+    """All the rows packed, and the moments of those that are `fitted`, by default all of them."""
+    raw, fitted = rows.values, fitted or rows
     if isinstance(raw, sparse.csr_array):
-        moments = Moments.of(raw, rows.absent)
-        return PackedBlock(raw, complete=rows.complete, labels=rows.labels), moments
-    moments = _dense_moments(raw)
+        moments = Moments.of(fitted.values, rows.absent, fitted.weights)
+        return PackedBlock(raw, None, None, rows.complete, rows.labels, rows.weights), moments
+    moments = _dense_moments(fitted.values, fitted.weights)
     spread = np.sqrt(moments.variance)
     centre = np.where(np.abs(moments.mean) > _FAR_FROM_ZERO * spread, moments.mean, 0.0)
     _, exponent = np.frexp(spread)
@@ -76,13 +98,14 @@ def pack(rows: RawBlock) -> tuple[PackedBlock, Moments]:
     with np.errstate(over="ignore"):  # only the unusual columns can overflow, and they are redone
         values[...] = raw
     values[:, unusual] = (raw[:, unusual] - centre[unusual]) / unit[unusual]
-    return PackedBlock(values, centre, unit, rows.complete, rows.labels), moments
+    return PackedBlock(values, centre, unit, rows.complete, rows.labels, rows.weights), moments
 
 
-def _dense_moments(raw: Array) -> Moments:
+def _dense_moments(raw: Array, weights: Array | None) -> Moments:
     """Column-major rows go a few columns at a time, so that temporaries stay in cache."""
     if not raw.flags.f_contiguous:
-        return Moments.of(raw)
+        return Moments.of(raw, weights=weights)
     step = max(1, _SLAB_CELLS // len(raw))
-    slabs = [Moments.of(raw[:, start : start + step]) for start in range(0, raw.shape[1], step)]
+    starts = range(0, raw.shape[1], step)
+    slabs = [Moments.of(raw[:, start : start + step], weights=weights) for start in starts]
     return Moments(*map(np.concatenate, zip(*(vars(slab).values() for slab in slabs), strict=True)))

@@ -39,13 +39,14 @@ class RowSample:
     buckets: Array  # a count-min sketch of all keys, which finds the common rows
 
     @staticmethod
-    def of(raw: Raw, limit: Array = _NO_LIMIT) -> RowSample:
+    def of(raw: Raw, weights: Array | None = None, limit: Array = _NO_LIMIT) -> RowSample:
         """The sample of one block. `limit` may be that of any other part of the same table."""
         keys = _keys(raw)
-        buckets = np.array([np.bincount(each, minlength=_BUCKETS) for each in _buckets_of(keys)])
+        copies = np.ones(len(keys)) if weights is None else weights
+        buckets = np.array([np.bincount(each, weights, _BUCKETS) for each in _buckets_of(keys)])
         if not (kept := _may_be_kept(keys, limit, buckets)).all():
-            raw, keys = raw[np.flatnonzero(kept), :], keys[kept]
-        rows = RowSample(raw, keys, _nonzero_cells(raw), np.ones(len(keys)), limit, buckets)
+            raw, keys, copies = raw[np.flatnonzero(kept), :], keys[kept], copies[kept]
+        rows = RowSample(raw, keys, _nonzero_cells(raw), copies, limit, buckets)
         return RowSample.merged([rows])
 
     @staticmethod
@@ -101,9 +102,9 @@ class RowSampler:
     def __init__(self) -> None:
         self._so_far: list[RowSample] = []  # their merged sample, without its values
 
-    def __call__(self, raw: Raw) -> RowSample:
+    def __call__(self, raw: Raw, weights: Array | None = None) -> RowSample:
         before = self._so_far  # threads may overwrite each other's, which only skips fewer rows
-        sample = RowSample.of(raw, before[0].limit if before else _NO_LIMIT)
+        sample = RowSample.of(raw, weights, before[0].limit if before else _NO_LIMIT)
         keys_only = replace(sample, values=np.empty((len(sample.keys), 0)))
         self._so_far = [RowSample.merged([*before, keys_only])]
         return sample

@@ -16,7 +16,7 @@ from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.data import auto, column_rules
 from nmfspark.data.auto_scaling import AutoScaling
-from nmfspark.data.moments import Moments
+from nmfspark.data.moments import Moments, mean_of
 from nmfspark.data.observed import pooled_scaling
 from nmfspark.data.packing import PackedBlock
 from nmfspark.data.scaling import (
@@ -27,6 +27,7 @@ from nmfspark.data.scaling import (
     standard_scaling,
     unit_scaling,
 )
+from nmfspark.data.weights import weighted_tiles
 from nmfspark.errors import quoted_list
 
 if TYPE_CHECKING:
@@ -111,9 +112,8 @@ def _automatic(
 
     rows, even_rows = auto.sample_block(scaling, sample), counts and request.ignores_row_size
     rows = auto.with_even_rows(rows) if even_rows else rows
-    blocks = _blocks(table, scaling, float(np.average(row_energy(rows.values), 0, rows.weights)))
-    if even_rows:
-        blocks = replace(blocks, read=partial(_even_row_tiles, scaling))
+    energy = float(np.average(row_energy(rows.values), 0, rows.weights))
+    blocks = _blocks(table, scaling, energy, even_rows)
     return ScaledTable(blocks, scaling, np.arange(0 if counts else layout.width), notes=notes)
 
 
@@ -127,8 +127,11 @@ def _energy(table: ScannedTable, scaling: Scaling, moments: Moments) -> float:
     return float(squares[used] @ scaling.spread[used] ** -2.0 / table.stats.rows)
 
 
-def _blocks(table: ScannedTable, scaling: Scaling, energy: float) -> Blocks:
+def _blocks(
+    table: ScannedTable, scaling: Scaling, energy: float, even_rows: bool = False
+) -> Blocks:
     stats = table.stats
+    tiles = partial(_even_row_tiles, scaling) if even_rows else scaling.tiles
     second_moments = None
     if stats.cross_products and scaling.is_linear:
         covariance = stats.cross_products.about(scaling.mean).products / stats.rows
@@ -136,13 +139,14 @@ def _blocks(table: ScannedTable, scaling: Scaling, energy: float) -> Blocks:
         second_moments = covariance * np.outer(gain, gain) + np.outer(means, means)
     return Blocks(
         table.partitions,
-        scaling.tiles,
+        partial(weighted_tiles, tiles) if stats.is_weighted else tiles,
         stats.rows,
         table.layout.width,
         energy,
         stats.cells / stats.rows,
         complete=not stats.missing,
         second_moments=second_moments,
+        weighted_rows=stats.weighted_rows,
     )
 
 
@@ -158,16 +162,16 @@ def _knee_and_moments(table: ScannedTable, scale: str) -> tuple[Array | None, Mo
 def _typical_sizes(table: ScannedTable) -> tuple[Array, Array]:
     """One pass: the geometric mean of each column's non-zero sizes, and how many it has."""
     sums = table.partitions.run(_log_magnitudes, sum_arrays)
-    return np.exp(sums["logs"] / np.maximum(sums["count"], 1)), sums["count"]
+    return np.exp(mean_of(sums["logs"], sums["count"])), sums["count"]
 
 
 def _log_magnitudes(partition: Iterator[PackedBlock]) -> Arrays:
-    return sum_arrays(log_magnitudes(packed.unpacked()) for packed in partition)
+    return sum_arrays(log_magnitudes(packed.unpacked(), packed.weights) for packed in partition)
 
 
 def _moments(partition: Iterator[PackedBlock], knee: Array, absent: str) -> Arrays:
-    compressed = (compress(packed.unpacked(), knee) for packed in partition)
-    return _merge_moments(vars(Moments.of(raw, absent)) for raw in compressed)
+    compressed = ((compress(packed.unpacked(), knee), packed.weights) for packed in partition)
+    return _merge_moments(vars(Moments.of(raw, absent, weights)) for raw, weights in compressed)
 
 
 def _merge_moments(parts: Iterable[Arrays]) -> Arrays:

@@ -13,7 +13,7 @@ from scipy import sparse
 from nmfspark.blocks.block import Block, tile_rows
 from nmfspark.blocks.matrix import Array, Arrays, SparseRows, with_data
 from nmfspark.data.layout import FeatureLayout, RawBlock
-from nmfspark.data.moments import Moments, Raw
+from nmfspark.data.moments import Moments, Raw, cell_weights
 from nmfspark.data.packing import PackedBlock
 from nmfspark.errors import InputError, quoted_list
 
@@ -156,11 +156,14 @@ def compress(raw: Raw, knee: Array | None) -> Raw:
     return with_data(raw, np.arcsinh(raw.data / knee[raw.indices]))
 
 
-def log_magnitudes(raw: Raw) -> Arrays:
+def log_magnitudes(raw: Raw, weights: Array | None = None) -> Arrays:
     """Sums for the knee, which is the geometric mean of a column's non-zero magnitudes."""
     cells = np.abs(raw if isinstance(raw, np.ndarray) else raw.data)
     counted = cells > 0
     logs = np.log(np.where(counted, cells, 1))
+    if weights is not None:
+        each = weights[:, None] if isinstance(raw, np.ndarray) else cell_weights(raw, weights)
+        logs, counted = logs * each, counted * each
     if isinstance(raw, np.ndarray):
         return {"logs": logs.sum(axis=0), "count": counted.sum(axis=0)}
     width = raw.shape[1]

@@ -10,6 +10,7 @@ from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, Matrix, SparseRows, elementwise, row_energy
 from nmfspark.model.fitted import Model
 from nmfspark.model.method import Completing
+from nmfspark.numerics.moments import row_weights
 
 _FEW_ROWS = 10
 _MIN_TABLE_ROWS = 100  # in a smaller table, it is normal for a few rows to hold the variance
@@ -46,19 +47,19 @@ class Assessment:
 def assessment_sums(model: Model, tile: Block, squared_errors: Array | None) -> Arrays:
     """One scaled tile's part of the sums that `Assessment` reads."""
     squares = elementwise(tile.values, np.square)
-    ones = np.ones(len(tile), squares.dtype)
-    sums = {
-        "squares": ones @ squares,
-        "fourths": ones @ elementwise(squares, np.square),
-        "observed": tile.observed_per_row.sum(),
+    weights = row_weights(tile)
+    sums: Arrays = {
+        "squares": weights @ squares,
+        "fourths": weights @ elementwise(squares, np.square),
+        "observed": weights @ tile.observed_per_row,
         "unseen_signs": _unseen_signs(model, tile.values),
     }
     sums["energy"] = sums["squares"].sum() if model.scale != "none" else _raw_energy(model, tile)
     if model.scale != "none" and (mean := model.scaling.scaled_mean).any():
         # Measured about the means, so that a relative error of 1 is no better than they are.
-        sums["energy"] += mean @ (len(tile) * mean - 2 * (ones @ tile.values))
+        sums["energy"] += mean @ (weights.sum() * mean - 2 * (weights @ tile.values))
     if squared_errors is not None:
-        sums["squared_error"] = squared_errors.sum()
+        sums["squared_error"] = weights @ squared_errors
     return sums
 
 
@@ -66,13 +67,13 @@ def _raw_energy(model: Model, tile: Block) -> Array:
     """The sum of squares under `scale="none"`, with any means that were subtracted put back."""
     offset, values = model.scaling.shift / model.scaling.spread, tile.values
     if isinstance(values, SparseRows):
-        energy = row_energy(SparseRows(values.stored, values.fill + offset)).sum()
+        energy = row_energy(SparseRows(values.stored, values.fill + offset))
     else:
-        energy = row_energy(values + offset).sum()
+        energy = row_energy(values + offset)
     if tile.missing is not None:
         filled = np.square(model.scaling.mean / model.scaling.spread)
-        energy -= np.ravel(tile.missing.sum(axis=0)) @ filled
-    return np.asarray(energy)
+        energy -= tile.missing @ filled
+    return np.asarray(row_weights(tile) @ energy)
 
 
 def _unseen_signs(model: Model, values: Matrix) -> int:

@@ -69,7 +69,7 @@ class TableDrift:
         # A scaling that compresses tails hides a change of units from the error.
         grown = [c.scale for c in columns if c.alarm and c.scale and c.scale >= _OTHER_UNITS]
         overall = max([drift(model, sums, training, training_error), *grown])
-        return TableDrift(profile, overall, columns, _segments(model, sums))
+        return TableDrift(profile, overall, columns, _segments(model, sums, training))
 
 
 def _columns(model: Model, sums: Arrays, scored: Profile, training: Profile) -> list[Drift]:
@@ -130,11 +130,13 @@ def _grown_value(
     return _share_text(shares[:, grown], value)
 
 
-def _segments(model: Model, sums: Arrays) -> list[Drift]:
+def _segments(model: Model, sums: Arrays, training: Profile) -> list[Drift]:
     """Each segment's share of the rows, worst first."""
     if model.explanations is None or ROWS not in sums:
         return []
-    counts = np.array([sums[ROWS], model.explanations.segments.rows])
+    counts = np.array(
+        [sums[ROWS], training.unweighted_segments or model.explanations.segments.rows]
+    )
     rows = counts.sum(axis=1)
     shares = counts / rows[:, None]
     distances, margins, alarms = _compared(np.dstack([shares, 1 - shares]), rows)

@@ -38,6 +38,9 @@ class Profile:
     columns: dict[str, ColumnProfile]
     distance: float = 1.0  # the scaled cells' RMS distance from the training means
     not_finite: int = 0  # rows whose scores are not finite
+    # If the fit had weights: its RMS error and its segments' sizes, with each row counted once.
+    unweighted_error: float | None = None
+    unweighted_segments: list[float] | None = None
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -89,7 +92,7 @@ class Profile:
 def drift_sums(model: Model, rows: RawBlock, scores: Arrays) -> Arrays:
     """One block's part of the sums that this module reads. `scores` is what would be published."""
     raw, (count, width) = rows.values, rows.values.shape
-    sums = {"missing": np.zeros(width)}
+    sums: Arrays = {"missing": np.zeros(width)}
     observed = np.full(count, width)
     if model.absent == "missing" and not isinstance(raw, np.ndarray):
         observed = np.diff(raw.indptr)
@@ -127,6 +130,8 @@ def drift_sums(model: Model, rows: RawBlock, scores: Arrays) -> Arrays:
         binned = np.sort(shuffled[: np.clip(affordable, 16, _BINNED_ROWS)])
         weights = np.full(len(binned), count / len(binned))
         sums |= distributions.sums(raw[binned, :], weights) | {"squared_weights": weights @ weights}
+    if "top_factor" in scores:
+        sums["segments"] = np.bincount(scores["top_factor"] - 1, minlength=model.k)
     sums["not_finite"] = np.array((~finite).sum())
     return {f"drift.{name}": array for name, array in sums.items()}
 
@@ -142,7 +147,7 @@ def drift(model: Model, sums: Arrays, training: Profile, rms_error: float | None
     if rms_error is None or "drift.errors" not in sums:
         return distance
     floor = _ROUNDING * model.unit
-    usual = max(rms_error, floor)
+    usual = max(training.unweighted_error or rms_error, floor)
     error = max(_rms(sums["drift.errors"], usual), floor) / usual
     return max(error, distance) if distance > MAX_DRIFT else error
 

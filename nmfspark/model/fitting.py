@@ -108,11 +108,11 @@ class FitSettings:
             )
         return k
 
-    def packer_for(self, layout: FeatureLayout) -> Packer:
+    def packer_for(self, layout: FeatureLayout, weighted: bool = False) -> Packer:
         """What the scan of a table should keep, if nothing but this fit will use it."""
         in_one_scan = self.method.needs_only_moments and self.scale in ("standard", "none")
         fits = layout.width <= MAX_CROSS_PRODUCT_FEATURES and self.k != AUTO
-        return new_packer(keeps_blocks=self.stability or not (in_one_scan and fits))
+        return new_packer(keeps_blocks=weighted or self.stability or not (in_one_scan and fits))
 
 
 def fit_model(
@@ -172,6 +172,11 @@ def fit_model(
     if settings.stability:
         model = with_stability(model, scaled, report)
     _report_data_quality(model, table, report)
+    if table.stats.is_weighted and not method.counts_copies:
+        report.notes.append(
+            f"{method.name} uses each distinct row once, however many copies it has. So "
+            "weights shape the scaling and the segments, but do not pull the map to heavy rows."
+        )
     if rows := method.stored_rows(model.arrays):
         report.notes.append(
             f"The model holds {rows:,} of your rows. Protect it as you protect the table."
@@ -243,7 +248,7 @@ def _report_data_quality(model: Model, table: ScannedTable, training: Training) 
     dead = np.array(factor_names(model.k))[model.output.dead]
     absent = table.stats.rows - scaling.observed
     missing = sum(  # a null category is one cell, however many indicators it masks
-        int(absent[span].max() if source.kind == "category" else absent[span].sum())
+        round(absent[span].max() if source.kind == "category" else absent[span].sum())
         for source, span in model.layout.spans()
     )
     training.record("missing_cells", missing)

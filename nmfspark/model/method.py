@@ -89,6 +89,7 @@ class Method(ABC):
     uses_labels: ClassVar[bool] = False  # reads them if there are any, without needing them
     needs_only_moments: ClassVar[bool] = False  # makes no pass if given `Blocks.second_moments`
     warm_starts: ClassVar[bool] = False  # can start from `Training.start`
+    counts_copies: ClassVar[bool] = True  # a repeated row, and so a weighted one, counts for more
     invertible: ClassVar[bool] = True
     keeps_units: ClassVar[bool] = True  # codes grow with the data, so `scale="none"` restores units
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -60,6 +60,7 @@ def score_rows(
             squared_errors = model.squared_errors(tile, codes)
             row_errors[span] = np.sqrt(squared_errors / np.maximum(tile.observed_per_row, 1))
         if sums:
+            tile = tile if rows.weights is None else replace(tile, weights=rows.weights[span])
             totals = sum_arrays([totals, assessment_sums(model, tile, squared_errors)])
     top_factors = scores = None
     if explain:

@@ -33,6 +33,7 @@ from nmfspark.options import Option, options_of, with_parameters
 from nmfspark.sklearn import inputs
 from nmfspark.sklearn.explaining import ExplainingMixin
 from nmfspark.sklearn.variance import k_for_share, variance_ratios
+from nmfspark.sklearn.weights import checked_weights
 
 Self = TypeVar("Self", bound="Estimator")
 _FIT = options_of(FitSettings)
@@ -55,25 +56,30 @@ class Estimator(ExplainingMixin, TransformerMixin, BaseEstimator):
     categorical: Any
     random_state: Any
 
-    def fit(self: Self, X: Any, y: Any = None) -> Self:
-        """Learn the factors of X. Only methods that learn from classes read y."""
+    def fit(self: Self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the factors of X. Only methods that learn from classes read y.
+
+        A row whose `sample_weight` is 3 counts as three copies, and one of 0 is left out.
+        """
         options = {name: getattr(self, name) for name in options_of(self.method)}
         given = {name: getattr(self, _RENAMED.get(name, name)) for name in _FIT}
         share = given.pop("k") if self._asks_for_a_share() else None
         settings = FitSettings(self.method(**options), **given | {"seed": self._seed()})
-        (data, layout), labels = inputs.for_fit(X, self.categorical, settings), None
+        weights = checked_weights(sample_weight, X)
+        (data, layout), labels = inputs.for_fit(X, self.categorical, settings, weights), None
         if self.method.supervised or (self.method.uses_labels and y is not None):
             if y is None:
                 name = type(self).__name__
                 raise InputError(f"{name} requires y to be passed, but the target y is None.")
             check_consistent_length(X, y := column_or_1d(inputs.unmasked(y), warn=True))
-            layout, labels = inputs.with_label(layout, y)
+            layout, labels = inputs.with_label(layout, y, weights)
         settings.factors_for(layout)
 
-        packer = settings.packer_for(layout)
+        packer = settings.packer_for(layout, weighted=weights is not None)
 
         def packed(rows: slice) -> Any:
-            return packer(inputs.read(data, layout, rows, labels))
+            block = inputs.read(data, layout, rows, labels)
+            return packer(block if weights is None else replace(block, weights=weights[rows]))
 
         table = ScannedTable.in_memory(layout, map_in_threads(packed, inputs.chunks(data, layout)))
         if share:

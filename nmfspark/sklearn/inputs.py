@@ -49,7 +49,7 @@ def has_names(X: Any) -> bool:
 
 
 def for_fit(
-    X: Any, categorical: Sequence[str] | None, settings: FitSettings
+    X: Any, categorical: Sequence[str] | None, settings: FitSettings, weights: Array | None = None
 ) -> tuple[Any, FeatureLayout]:
     """X as an Arrow batch or a matrix, and its layout."""
     given = [categorical] if isinstance(categorical, str) else categorical
@@ -68,7 +68,9 @@ def for_fit(
         raise InputError("X holds only pandas' row labels. Give it columns to reduce.")
     batch = _as_batch(named, encoded)
     encoded |= {field.name for field in batch.schema if pa.types.is_dictionary(field.type)}
-    layout = settings.layout_to_read(_infer_layout(batch, list(named), encoded, None))
+    layout = settings.layout_to_read(
+        _infer_layout(_fitted(batch, weights), list(named), encoded, None)
+    )
     return _with_sparse_columns(batch, named, layout), layout
 
 
@@ -82,12 +84,19 @@ def by_name(X: Any, layout: FeatureLayout) -> Any:
     return _with_sparse_columns(batch, named, layout)
 
 
-def with_label(layout: FeatureLayout, y: Array) -> tuple[FeatureLayout, Array]:
+def with_label(
+    layout: FeatureLayout, y: Array, weights: Array | None = None
+) -> tuple[FeatureLayout, Array]:
     """The layout with y's classes, and each row's class number."""
     batch = pa.record_batch([_as_arrow("y", pd.Series(y), True)], [_LABEL])
-    label = _infer_layout(batch, [], set(), _LABEL).label
+    label = _infer_layout(_fitted(batch, weights), [], set(), _LABEL).label
     assert label is not None
     return replace(layout, label=label), label.codes(batch.column(0))
+
+
+def _fitted(batch: pa.RecordBatch, weights: Array | None) -> pa.RecordBatch:
+    """The rows whose categories become features: all but those of weight 0."""
+    return batch if weights is None or weights.all() else batch.filter(pa.array(weights > 0))
 
 
 def _infer_layout(

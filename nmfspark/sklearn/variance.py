@@ -20,7 +20,7 @@ def variance_ratios(model: Model) -> Array:
 
 def k_for_share(table: ScannedTable, settings: FitSettings, share: float) -> int:
     """The fewest components that explain more than `share` of the variance."""
-    most, k = min(table.layout.width, table.stats.rows), _FIRST_K
+    most, k = min(table.layout.width, int(table.stats.rows)), _FIRST_K
     while True:
         k = min(k, most)
         explained = np.cumsum(variance_ratios(fit_model(table, replace(settings, k=k))[0]))

@@ -15,6 +15,7 @@ from nmfspark.options import options_of
 from nmfspark.progress import log_epoch
 from nmfspark.spark.engine.packing import layout_of, packed_table
 from nmfspark.spark.engine.storage import staging_in
+from nmfspark.spark.engine.weights import fitted_rows, weight_column
 from nmfspark.spark.model import ReducerModel
 from nmfspark.spark.params import ReducerParams
 from nmfspark.spark.persistence import Writer
@@ -38,11 +39,14 @@ class Reducer(Estimator[ReducerModel], ReducerParams, DefaultParamsReadable["Red
         if self._get("errorCol"):
             method.require_inverse()
         label = method.label_to_read(self._get("labelCol"), "labelCol")
-        layout = layout_of(dataset, self._columns(), self._get("categoricalCols") or (), label)
+        columns, categorical = self._columns(), self._get("categoricalCols") or ()
+        weight = weight_column(dataset, self._get("weightCol"), [*columns, *categorical])
+        layout = layout_of(fitted_rows(dataset, weight), columns, categorical, label)
         layout = settings.layout_to_read(layout)
         settings.factors_for(layout)
         staging = self._get("stagingPath") and staging_in(self._get("stagingPath"))
-        with packed_table(dataset, layout, (), staging, settings.packer_for(layout)) as (table, _):
+        packer = settings.packer_for(layout, weighted=bool(weight))
+        with packed_table(dataset, layout, (), staging, packer, weight) as (table, _):
             model, training = fit_model(table, settings, log_epoch)
             model = explained(model, table)
         warn_if_cut_short(method, training)

@@ -21,6 +21,9 @@ FIT_PARAMETERS = {  # a fitted model cannot change these
     **options_of(FitSettings),
     "options": Option(None, "The method's own parameters, by name.", dict),
     "labelCol": Option(None, "The classes, for supervised methods.", str),
+    "weightCol": Option(
+        None, "Row weights: 3 counts as three copies, and 0 leaves a row out of the fit.", str
+    ),
     "stagingPath": Option(None, "Where blocks go when the platform refuses to cache.", str),
 }
 PARAMETERS = FIT_PARAMETERS | {

@@ -19,6 +19,7 @@ class ReducerParams(BaseParams):
     stability: Param[Any]
     options: Param[Any]
     labelCol: Param[Any]
+    weightCol: Param[Any]
     stagingPath: Param[Any]
     inputCols: Param[Any]
     inputCol: Param[Any]
@@ -42,6 +43,7 @@ class ReducerParams(BaseParams):
         stability: bool = False,
         options: dict[str, Any] | None = None,
         labelCol: str | None = None,
+        weightCol: str | None = None,
         stagingPath: str | None = None,
         inputCols: Sequence[str] | None = None,
         inputCol: str | None = None,
@@ -80,6 +82,8 @@ class ReducerParams(BaseParams):
             The method's own parameters, by name.
         labelCol
             The classes, for supervised methods.
+        weightCol
+            Row weights: 3 counts as three copies, and 0 leaves a row out of the fit.
         stagingPath
             Where blocks go when the platform refuses to cache.
         inputCols
@@ -115,6 +119,7 @@ class ReducerParams(BaseParams):
         stability: bool = False,
         options: dict[str, Any] | None = None,
         labelCol: str | None = None,
+        weightCol: str | None = None,
         stagingPath: str | None = None,
         inputCols: Sequence[str] | None = None,
         inputCol: str | None = None,
@@ -153,6 +158,8 @@ class ReducerParams(BaseParams):
             The method's own parameters, by name.
         labelCol
             The classes, for supervised methods.
+        weightCol
+            Row weights: 3 counts as three copies, and 0 leaves a row out of the fit.
         stagingPath
             Where blocks go when the platform refuses to cache.
         inputCols
@@ -239,6 +246,14 @@ class ReducerParams(BaseParams):
 
     def setLabelCol(self, value: str | None) -> Self:
         r"""The classes, for supervised methods.
+        """
+
+    def getWeightCol(self) -> str | None:
+        r"""Row weights: 3 counts as three copies, and 0 leaves a row out of the fit.
+        """
+
+    def setWeightCol(self, value: str | None) -> Self:
+        r"""Row weights: 3 counts as three copies, and 0 leaves a row out of the fit.
         """
 
     def getStagingPath(self) -> str | None:

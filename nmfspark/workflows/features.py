@@ -18,6 +18,7 @@ from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.spark.engine.packing import layout_of
 from nmfspark.spark.engine.vocabularies import few_in_first_rows
+from nmfspark.spark.engine.weights import fitted_rows, weight_column
 from nmfspark.spark.runtime.arrow_types import arrow_field
 from nmfspark.workflows.settings import FeatureSettings
 
@@ -39,6 +40,7 @@ class Columns:
     categorical: list[str]
     if_few: Sequence[str] = ()  # text among `features` that `--categorical auto` may leave out
     unused_text: Sequence[str] = ()  # left out only because it is text
+    weight: str | None = None
 
     @property
     def key_columns(self) -> list[str]:
@@ -52,12 +54,19 @@ def is_feature_name(settings: FeatureSettings, name: str) -> bool:
     return not (_reason_by_name(settings, name) or _matches(name, settings.categorical))
 
 
-def choose_columns(frame: DataFrame, settings: FeatureSettings) -> Columns:
+def choose_columns(
+    frame: DataFrame, settings: FeatureSettings, weight: str | None = None
+) -> Columns:
     names = frame.columns
     ids = list(dict.fromkeys(resolve(settings.ids, names, "id column")))
     label = resolve([settings.label], names, "label")[0] if settings.label else None
     if settings.long:
-        return Columns(ids, label, resolve(settings.long[-1:], names), [])
+        return Columns(
+            ids, label, resolve(settings.long[-1:], names), [], weight=weight_column(frame, weight)
+        )
+    weight = weight_column(
+        frame, weight, [*(settings.features or ()), *(settings.categorical or ())]
+    )
     spelt = {name.casefold() for name in names}
     named = [name for name in settings.categorical or () if name.casefold() != _AUTO]
     is_auto = _names(_AUTO, settings.categorical) and _AUTO not in spelt  # a column's name wins
@@ -68,7 +77,7 @@ def choose_columns(frame: DataFrame, settings: FeatureSettings) -> Columns:
     features, categorical, packed, if_few, unused_text = [], [], [], [], []
     any_feature = replace(settings, features=None)  # like named categories, auto adds to --features
     left_out: dict[str, list[str]] = {}
-    for field in frame.schema.fields:
+    for field in (each for each in frame.schema.fields if each.name != weight):
         name, kind = field.name, _kind(field)
         reason = _reason_by_name(settings, name)
         is_text = isinstance(field.dataType, StringType)
@@ -101,7 +110,7 @@ def choose_columns(frame: DataFrame, settings: FeatureSettings) -> Columns:
             f"No column is left as a feature, of {quoted_list(names)}. Name some with "
             "--features or --categorical, or give --categorical auto."
         )
-    return Columns(ids, label, features, categorical, if_few, unused_text)
+    return Columns(ids, label, features, categorical, if_few, unused_text, weight)
 
 
 def notes_on_unused_text(frame: DataFrame, columns: Columns) -> list[str]:
@@ -118,7 +127,8 @@ def layout_for(
     frame: DataFrame, columns: Columns, settings: FeatureSettings, label: str | None
 ) -> FeatureLayout:
     """`label` is the label column if a method is to learn from it."""
-    layout = layout_of(frame, columns.features, columns.categorical, label, columns.if_few)
+    rows = fitted_rows(frame, columns.weight)
+    layout = layout_of(rows, columns.features, columns.categorical, label, columns.if_few)
     if not layout.inputs:
         raise InputError(
             f"No column is left as a feature: {quoted_list(columns.if_few)} look like ids or free "

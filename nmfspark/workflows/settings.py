@@ -173,6 +173,11 @@ class TrainSettings(FeatureSettings):
     method: str = option(DEFAULT_METHOD, "The method.", choices=METHODS)
     k: int | str | None = like(FitSettings, "k")
     absent: str = like(FitSettings, "absent")
+    weight: str | None = option(
+        None,
+        "A column of row weights: 3 counts as three copies, and 0 leaves a row out of the fit.",
+        kind=str,
+    )
     output: str | None = option(None, "A table to replace with one row per id.", kind=str)
     run_id: str | None = option(
         None, "Names the run. Given again, it resumes, or does nothing if finished.", kind=str
@@ -190,6 +195,8 @@ class TrainSettings(FeatureSettings):
             raise InputError("--output needs --id, so that its rows can be joined to the source.")
         if self.reasons and not self.output:
             raise InputError("--reasons needs --output, where they are written.")
+        if self.weight and self.weight.casefold() in map(str.casefold, (self.long or ())[-2:]):
+            raise InputError("--weight weighs a whole ROW, so it cannot be the FEATURE or VALUE.")
         check_run_id(self.run_id)
         fit = self.fit_settings()
         fit.method.label_to_read(self.label, "--label")

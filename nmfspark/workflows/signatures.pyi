@@ -127,6 +127,7 @@ def train(
     method: str = 'n2mfn2',
     k: int | Literal['auto'] | None = None,
     absent: str = 'zero',
+    weight: str | None = None,
     output: str | PathLike[str] | None = None,
     run_id: str | None = None,
     fresh: bool = False,
@@ -187,6 +188,8 @@ def train(
     absent
         What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
         for ratings and readings. One of: zero, missing. Default: zero.
+    weight
+        A column of row weights: 3 counts as three copies, and 0 leaves a row out of the fit.
     output
         A table to replace with one row per id.
     run_id

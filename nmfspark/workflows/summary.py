@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from nmfspark.data.table import TableStats
 from nmfspark.errors import quoted_list
 from nmfspark.model.explanations.descriptions import descriptions
 from nmfspark.model.fitted import NEEDS_REFIT, Model, factor_names
@@ -113,6 +114,14 @@ def notes_on(training: Training, scores: Scores) -> list[str]:
     if chosen := scores.chosen_rows():
         notes.append(f"Rows chosen: {quoted_list(chosen, _MAX_CHOSEN_ROWS)}.")
     return notes
+
+
+def notes_on_weights(weight: str | None, stats: TableStats, rows: int) -> list[str]:
+    if stats.weighted_rows is None:
+        return []
+    note = f"The fit, its error and the segments weigh each row by {weight!r}."
+    unfitted = rows - stats.weighted_rows
+    return [f"{note} {unfitted:,} row(s) of weight 0 were only scored." if unfitted else note]
 
 
 def _aligned(pairs: Mapping[str, object]) -> str:

@@ -7,6 +7,7 @@ import logging
 import time
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -19,6 +20,7 @@ from nmfspark.model.explanations.fitting import explained, with_distributions
 from nmfspark.model.fitting import fit_model
 from nmfspark.model.method import Metric, Training
 from nmfspark.model.metric_row import MetricRow
+from nmfspark.model.unweighted import with_unweighted_baseline
 from nmfspark.progress import epoch_listener, is_epoch
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.ids import require_unique
@@ -33,7 +35,13 @@ from nmfspark.store.runs import clean_up_after, require_storable, write_run
 from nmfspark.store.schemas import RunRow, now
 from nmfspark.store.store import Store
 from nmfspark.store.tables import Tables, run_concurrently
-from nmfspark.workflows.features import Columns, choose_columns, is_feature_name, layout_for
+from nmfspark.workflows.features import (
+    Columns,
+    choose_columns,
+    is_feature_name,
+    layout_for,
+    notes_on_unused_text,
+)
 from nmfspark.workflows.identity import (
     digest,
     new_id,
@@ -45,7 +53,7 @@ from nmfspark.workflows.inputs import Data, job_session, open_source, select_row
 from nmfspark.workflows.lineage import Parent, find_parent, with_scale_of
 from nmfspark.workflows.publishing import Refused, open_output
 from nmfspark.workflows.settings import ReportSettings, TrainSettings
-from nmfspark.workflows.summary import Run, notes_on
+from nmfspark.workflows.summary import Run, notes_on, notes_on_weights
 from nmfspark.workflows.tracking import Experiment
 from nmfspark.workflows.train_output import TrainOutput
 
@@ -62,9 +70,10 @@ def train(data: Data = None, **settings: Any) -> Run:
 
         page_file = report.writable_file(ReportSettings(store=chosen.store, report=chosen.report))
     with job_session(chosen, frame) as spark:
-        source = open_source(spark, chosen, frame, lambda name: is_feature_name(chosen, name))
-        rows = select_rows(source.frame, chosen, chosen.label, absent=chosen.fit_settings().absent)
-        columns = choose_columns(rows, _with_own_row_id(chosen, rows))
+        source = open_source(spark, chosen, frame, partial(_holds_numbers, chosen))
+        absent = chosen.fit_settings().absent
+        rows = select_rows(source.frame, chosen, chosen.label, chosen.weight, absent=absent)
+        columns = choose_columns(rows, _with_own_row_id(chosen, rows), chosen.weight)
         tables, has_scale = Tables(spark, chosen.store_location), settings.get("scale") is not None
         run = _Job(tables, chosen, source, rows, columns, has_scale).run()
         log.info("\n%s", run)
@@ -74,6 +83,10 @@ def train(data: Data = None, **settings: Any) -> Run:
         if chosen.report:
             report.write_page(Store(chosen.store, spark), run.run_id, page_file)
         return run
+
+
+def _holds_numbers(settings: TrainSettings, name: str) -> bool:
+    return name.casefold() == (settings.weight or "").casefold() or is_feature_name(settings, name)
 
 
 def _with_own_row_id(settings: TrainSettings, rows: DataFrame) -> TrainSettings:
@@ -138,7 +151,9 @@ class _Job:
         last = find_parent(self.runs, self.settings, layout, self.tables.model, has_scale)
         self.settings = replace(self.settings, scale=last.settings.scale)
         last.settings.fit_settings().factors_for(layout)  # refuses an impossible k
-        packing = packed_table(self.frame, layout, columns.key_columns, self.staging, new_packer())
+        packing = packed_table(
+            self.frame, layout, columns.key_columns, self.staging, new_packer(), columns.weight
+        )
         with packing as (table, packed):
             # The rows' checksum catches what a snapshot does not, such as a random filter.
             data_id = digest(self.source.fingerprint, packed.rows, packed.checksum)
@@ -146,8 +161,14 @@ class _Job:
                 require_same_data(run_id, previous.data_id, data_id)
             if finished:
                 return self._already(finished)
-            if self.columns.ids:
-                require_unique(packed, self.keys[: len(self.columns.ids)])
+            ids = self.keys[: len(columns.ids)]
+            if settings.long and columns.weight:
+                remedy = (
+                    f"Give all the lines of a ROW one id, one label and one {columns.weight!r}."
+                )
+                require_unique(packed, ids, remedy)
+            elif ids:
+                require_unique(packed, ids)
             self._lap("read")
             attempt = self._attempt(layout, data_id, last, earlier)
             return self._fit_and_write(table, packed, attempt, last, earlier is not None)
@@ -185,20 +206,24 @@ class _Job:
             # The factors were not matched: --k auto may have chosen another k.
             attempt = replace(attempt, parent_run_id=None)
         model = explained(model, table, will_be_scored=True)
+        if self.columns.weight:  # the next pass counts the rows again, without their weights
+            model = with_distributions(model, table)
         self._lap("fit")
         numbered, label, reasons = not self.columns.ids, self.columns.label, self.settings.reasons
         with score_blocks(
             model, packed, self.keys, numbered, self.staging, label, reasons
         ) as scored:
-            # Added after the pass, which has no use for them. It has counted the segments.
-            model = with_distributions(scored.model, table)
+            sums, counts = scored.cached.summary, table.stats.quality_counts
+            profile = Profile.from_sums(model, packed.rows, sums, counts)
+            if self.columns.weight:
+                model, profile = with_unweighted_baseline(scored.model, profile, sums)
+            else:  # added after the pass, which has no use for them
+                model = with_distributions(scored.model, table)
             scores = replace(scored, model=model)
             self._lap("embed")
             figures = scores.assessment.figures() | {"rows": packed.rows}
             metrics = [*training.metrics, *(Metric(name, value) for name, value in figures.items())]
             metrics += [Metric("seconds", spent, stage) for stage, spent in self.timings.items()]
-            sums, counts = scores.cached.summary, table.stats.quality_counts
-            profile = Profile.from_sums(model, packed.rows, sums, counts)
             row = self._row(training, scores, attempt, profile)
             try:
                 # A refused run is not stored, or the next scoring would publish with it.
@@ -210,7 +235,8 @@ class _Job:
             shared = header if self.settings.run_id else None
             row = write_run(tables, row, metrics, packed, scores, saved.has_results, shared)
             self.output.publish(scores)
-            notes = notes_on(training, scores)
+            notes = notes_on(training, scores) + notes_on_unused_text(self.frame, self.columns)
+            notes += notes_on_weights(self.columns.weight, table.stats, packed.rows)
             return Run(row, model, self.settings, notes, metrics, self.output.promoted)
 
     def _row(

@@ -130,7 +130,7 @@ class _Job:
             source_table_id=self.source.table_id,
             selection=selection(self.settings, self.ids),
             output=str(self.output),
-            training_rms_error=self.training.rms_error,
+            training_rms_error=self.profile.unweighted_error or self.training.rms_error,
             lineage=self.training.lineage,
         )
 

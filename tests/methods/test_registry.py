@@ -20,12 +20,24 @@ ROWS, WIDTH, K = 150, 8, 2
 SAMPLE = 80
 # Convergence is not under test here, and these options bound the time that a fit takes.
 BRIEF = {"max_epochs": 3, "max_iterations": 8}
+UNCORRELATED = dict.fromkeys(
+    ["check_sample_weights_pandas_series", "check_sample_weights_not_an_array"],
+    "their table's two columns are uncorrelated, so it is refused with or without weights",
+)
+TIED = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")],
+    "with more features than rows all axes tie, so rounding turns them; see test_weights.py",
+)
 # method → scikit-learn's check → why the method cannot pass it
 EXEMPT = {
     "cca": dict.fromkeys(
         ["check_transformer_general", "check_transformer_data_not_an_array"],
         "any class named CCA is expected to take a second table as y; ours takes `against`",
-    ),
+    )
+    | UNCORRELATED
+    | TIED,
+    "factor-analysis": UNCORRELATED,
+    "lda": TIED,
 }
 NEEDS = {"umap": "umap"}  # method → its optional package
 
@@ -212,6 +224,8 @@ def test_scikit_learns_estimator_checks(name):
         checks = estimator_checks.estimator_checks_generator(model)
     else:  # before scikit-learn 1.6
         checks = estimator_checks.check_estimator(model, generate_only=True)
+    checks = list(checks)
+    exempt = exempt.keys() & {getattr(check, "func", check).__name__ for _, check in checks}
     for instance, check in checks:
         try:
             check(instance)
@@ -219,4 +233,4 @@ def test_scikit_learns_estimator_checks(name):
             continue
         except Exception as error:
             failures[getattr(check, "func", check).__name__] = repr(error)
-    assert set(failures) == set(exempt), failures
+    assert set(failures) == exempt, failures

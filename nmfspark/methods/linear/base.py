@@ -46,7 +46,7 @@ def working_axes(data: Blocks, training: Training) -> Axes:
     """The subspace in which to solve: everything, or a very wide table's leading axes."""
     count = data.width
     if data.width > MAX_EXACT_FEATURES:
-        count = min(max(2 * training.k, min(_WIDE_AXES, data.rows // _ROWS_PER_AXIS)), count)
+        count = min(max(2 * training.k, min(_WIDE_AXES, int(data.rows) // _ROWS_PER_AXIS)), count)
         training.notes.append(
             f"The table has over {MAX_EXACT_FEATURES:,} features, so the fit used its {count} "
             "leading principal axes."

@@ -18,7 +18,7 @@ from nmfspark.blocks.passes import Blocks
 from nmfspark.errors import InputError
 from nmfspark.methods.linear.base import Linear, narrowed, widened, working_axes
 from nmfspark.model.method import Training
-from nmfspark.numerics.moments import MAX_EXACT_FEATURES, axes_of, whitening_of
+from nmfspark.numerics.moments import MAX_EXACT_FEATURES, axes_of, row_weights, whitening_of
 
 _LEAST_WITHIN = 1e-6  # share of variance; a direction that separates perfectly stays finite
 
@@ -68,9 +68,10 @@ def _class_sums(block: Block) -> Arrays:
     labelled = block.labels >= 0
     classes, members = np.unique(block.labels[labelled], return_inverse=True)
     block = block if labelled.all() else block[np.flatnonzero(labelled)]
-    cells = (np.ones(len(block)), (members, np.arange(len(block))))
+    weights = row_weights(block).astype(np.float64)
+    cells = (weights, (members, np.arange(len(block))))
     membership = sparse.csr_array(cells, shape=(len(classes), len(block)))
-    counts, values = np.bincount(members), block.values
+    counts, values = np.bincount(members, weights), block.values
     if isinstance(values, SparseRows):
         sums = dense(membership @ values.stored) + np.outer(counts, values.fill)
     else:

@@ -28,6 +28,7 @@ class OnLandmarks(Method):
     """Sees only landmarks: distinct rows, drawn uniformly so that they lie as the table does."""
 
     centres = True
+    counts_copies = False
 
     sample_size: int | None = option(
         None, "Landmarks to fit on; if unset, as many as the method solves in seconds.",

@@ -17,7 +17,7 @@ from nmfspark.limits import MAX_FACTORS, MAX_WEIGHTS
 from nmfspark.methods.linear.base import Linear
 from nmfspark.model.method import Training
 from nmfspark.model.output_map import OutputMap
-from nmfspark.numerics.moments import whitening_of
+from nmfspark.numerics.moments import row_weights, whitening_of
 from nmfspark.options import option
 
 _ROWS_PER_FACTOR = 4
@@ -87,4 +87,4 @@ def _priority(block: Block, importance: Callable[[Block], Array]) -> Array:
 
 def _cross_products(block: Block, selector: Array) -> Arrays:
     values = as_float64(block.values)
-    return {"cross": (values @ selector).T @ values}
+    return {"cross": ((values @ selector).T * row_weights(block)) @ values}

@@ -16,6 +16,7 @@ from nmfspark.blocks.matrix import Array, Arrays, as_float64, elementwise, row_e
 from nmfspark.blocks.passes import Blocks
 from nmfspark.methods.selection.base import ColumnsAndRows
 from nmfspark.model.method import Training
+from nmfspark.numerics.moments import row_weights
 
 _ROUNDING = 1e-14  # a smaller share of the table's energy is an empty column
 
@@ -48,4 +49,4 @@ def _draw_until_distinct(shares: Array, count: int, seed: int) -> tuple[Array, A
 
 
 def _column_energy(block: Block) -> Arrays:
-    return {"energy": np.ones(len(block)) @ elementwise(as_float64(block.values), np.square)}
+    return {"energy": row_weights(block) @ elementwise(as_float64(block.values), np.square)}

@@ -31,6 +31,7 @@ class FastMap(Selection):
 
     name = "fastmap"
     centres = True
+    counts_copies = False
 
     def fit(self, data: Blocks, training: Training) -> Arrays:
         axes, pivots = np.zeros((training.k, data.width)), []

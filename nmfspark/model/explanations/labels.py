@@ -21,7 +21,9 @@ def label_sums(label: pa.Array, top_factors: Array, k: int, weights: Array | Non
     if pa.types.is_nested(label.type) or pa.types.is_null(label.type):
         return {}
     known = ~np.asarray(pc.is_null(label, nan_is_null=True))
-    label, segments = label.filter(known), top_factors[known] - 1
+    if weights is not None:
+        known &= weights > 0
+    label, segments = label.filter(pa.array(known)), top_factors[known] - 1
     weights = np.ones(len(segments)) if weights is None else weights[known]
     sums = {_KNOWN: np.bincount(segments, weights, k)}
     if is_number(label.type) and not pa.types.is_boolean(label.type):

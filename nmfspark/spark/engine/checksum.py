@@ -11,16 +11,16 @@ CHECKSUM_MODULUS = 2**62  # two such numbers add up within an int64
 
 
 def checksum(rows: RawBlock, key_columns: pa.RecordBatch | None = None) -> int:
-    """The sum of a hash of each row's features, ids and label."""
+    """The sum of a hash of each row's features, weight, ids and label."""
     values = rows.values
-    weights = hash_array(np.arange(1, values.shape[1] + 1)) | np.uint64(1)
+    multipliers = hash_array(np.arange(1, values.shape[1] + 1)) | np.uint64(1)
     # Read backwards, a round number has its digits in the low bits, which multiplying spreads.
     if isinstance(values, np.ndarray):
-        hashes = np.einsum("ij,j->i", values.view(">u8"), weights)
+        hashes = np.einsum("ij,j->i", values.view(">u8"), multipliers)
     else:
-        hashes = with_data(values, values.data.view(np.uint64).byteswap()) @ weights
-    labels = [] if rows.labels is None else [pa.array(rows.labels)]
-    for column in [*labels, *([] if key_columns is None else key_columns.columns)]:
+        hashes = with_data(values, values.data.view(np.uint64).byteswap()) @ multipliers
+    beside = [pa.array(each) for each in (rows.labels, rows.weights) if each is not None]
+    for column in [*beside, *([] if key_columns is None else key_columns.columns)]:
         hashes = hash_array(hashes) + _hashes(column)
     return int(hash_array(hashes).sum()) % CHECKSUM_MODULUS
 

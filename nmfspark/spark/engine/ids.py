@@ -11,8 +11,12 @@ from nmfspark.errors import InputError, quoted_list
 from nmfspark.spark.engine.cached_blocks import CachedBlocks, StoredBlock
 from nmfspark.spark.runtime.arrow_types import Batches
 
+_REMEDY = "Give --id columns that together name one row, or filter the others out with --where."
 
-def require_unique(cached: CachedBlocks, ids: Sequence[T.StructField]) -> None:
+
+def require_unique(
+    cached: CachedBlocks, ids: Sequence[T.StructField], remedy: str = _REMEDY
+) -> None:
     """Refuse ids that repeat or are null. They must be the blocks' first key columns."""
     if isinstance(ids[0].dataType, T.IntegralType) and len(ids) == 1 and _disjoint_ranges(cached):
         return
@@ -38,10 +42,8 @@ def require_unique(cached: CachedBlocks, ids: Sequence[T.StructField]) -> None:
         for null, rows, values, first in found
     ]
     if problems:
-        raise InputError(
-            f"The id {quoted_list(id.name for id in ids)} {' and '.join(sorted(problems))}. "
-            "Give --id columns that together name one row, or filter the others out with --where."
-        )
+        named = quoted_list(id.name for id in ids)
+        raise InputError(f"The id {named} {' and '.join(sorted(problems))}. {remedy}")
 
 
 def _disjoint_ranges(cached: CachedBlocks) -> bool:

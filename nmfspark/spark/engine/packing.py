@@ -30,6 +30,7 @@ from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced, StoredBl
 from nmfspark.spark.engine.checksum import checksum
 from nmfspark.spark.engine.storage import Staging
 from nmfspark.spark.engine.vocabularies import find_vocabularies
+from nmfspark.spark.engine.weights import require_usable_weights, with_weights
 from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema
 from nmfspark.spark.scan.plan import plan_scan
 
@@ -101,10 +102,15 @@ def scanned(
     merge: Merge,
     staging: Staging | None,
     label: FeatureColumn | None = None,
+    weight: str | None = None,
 ) -> Iterator[CachedBlocks]:
     """Scan once. `convert` gives the arrays to cache for some rows, and their summary."""
     read = row_reader(frame, layout)
-    wanted = [*locate(layout, frame.columns), *key_columns, *([label.column] if label else [])]
+    wanted = [
+        *locate(layout, frame.columns),
+        *key_columns,
+        *filter(None, [label and label.column, weight]),
+    ]
     scan = plan_scan(frame, list(dict.fromkeys(wanted)))
     way = "directly from its files" if scan.direct else f"through Spark ({scan.reason})"
     log.info("Reading the table %s.", way)
@@ -114,6 +120,8 @@ def scanned(
             rows = read(batch)
             if label:
                 rows = replace(rows, labels=label.codes(batch.column(label.column)))
+            if weight:
+                rows = with_weights(rows, batch, weight)
             arrays, summary = convert(rows)
             ids = batch.select(list(key_columns)) if key_columns else None
             check = checksum(rows, ids) if arrays else 0  # only later passes need it
@@ -135,6 +143,7 @@ def packed_table(
     key_columns: Sequence[str] = (),
     staging: Staging | None = None,
     packer: Packer = pack_with_stats,
+    weight: str | None = None,
 ) -> Iterator[tuple[ScannedTable, CachedBlocks]]:
     """The table that methods fit, and the cached blocks behind it."""
 
@@ -142,8 +151,11 @@ def packed_table(
         packed, stats = packer(rows)
         return {} if packed is None else packed.to_arrays(), stats.to_arrays()
 
-    with scanned(frame, layout, key_columns, convert, merge_stats, staging, layout.label) as cached:
+    scan = scanned(frame, layout, key_columns, convert, merge_stats, staging, layout.label, weight)
+    with scan as cached:
         table = table_of(cached, layout)
+        if weight:
+            require_usable_weights(table.stats, weight)
         table.check()
         yield table, cached
 
@@ -152,7 +164,7 @@ def table_of(cached: CachedBlocks, layout: FeatureLayout) -> ScannedTable:
     """Packed blocks, whose summary is their statistics, as a table to fit."""
     empty = TableStats(Moments.empty(layout.width))
     stats = TableStats.from_arrays(cached.summary) if cached.rows else empty
-    return ScannedTable(PackedPartitions(cached), layout, stats)
+    return ScannedTable.of(PackedPartitions(cached), layout, stats)
 
 
 @dataclass(frozen=True)

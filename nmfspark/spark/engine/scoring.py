@@ -16,7 +16,7 @@ from nmfspark.blocks.sampling import key_grid_of, with_keys
 from nmfspark.data.columns import QualityCounts, as_lists
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.packing import PackedBlock
-from nmfspark.data.table import quality_counts_from_arrays
+from nmfspark.data.table import TableStats, quality_counts_from_arrays
 from nmfspark.model.assessment import Assessment
 from nmfspark.model.drift import drift_sums
 from nmfspark.model.explanations.fitting import with_segment_sums
@@ -117,19 +117,24 @@ def score_blocks(
     """Score the cached blocks that were fitted, so that the source is not read again.
 
     The result's model has its segments counted on all rows, with the rates of `label`, a key.
+    Its errors and segments count each row as its weight, as the fit did.
     """
+    gain = TableStats.from_arrays(packed.summary).weight_gain
 
     def produce(stored_blocks: Iterator[StoredBlock]) -> Produced:
         for stored in stored_blocks:
             block = PackedBlock.from_arrays(stored.arrays)
-            rows = RawBlock(block.unpacked(), block.complete, absent=model.absent)
+            weights = None if block.weights is None else block.weights * gain
+            rows = RawBlock(block.unpacked(), block.complete, absent=model.absent, weights=weights)
             arrays, sums = _score(model, reasons, rows)
             key_columns = key_columns_of(stored, numbered)
             if model.explanations:
                 top_factors = arrays["top_factor"]
-                sums |= model.explanations.segments.sums(rows, top_factors)
+                sums |= model.explanations.segments.sums(rows, top_factors, weights)
                 if label:
-                    sums |= label_sums(key_columns[label].combine_chunks(), top_factors, model.k)
+                    sums |= label_sums(
+                        key_columns[label].combine_chunks(), top_factors, model.k, weights
+                    )
             if "row_keys" in model.arrays:
                 sums |= _chosen_rows(model, block, key_columns)
             yield replace(stored, arrays=arrays, key_columns=key_columns), sums
