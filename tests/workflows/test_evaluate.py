@@ -110,7 +110,7 @@ def test_bad_input_is_refused_before_anything_is_written(spark, tmp_path, given,
 def test_k_auto_stores_its_curve_and_a_refit_keeps_its_parent_only_at_the_same_k(spark, tmp_path):
     def train(values):
         frame = as_frame(spark, with_ids(values))
-        return nmfspark.train(frame, store=tmp_path, method="pca", k="auto").row
+        return nmfspark.train(frame, store=tmp_path, method="pca", k="auto", scale="standard").row
 
     first, second, third = train(VALUES), train(VALUES[20:]), train(planted(600, 8, 1))
     assert [(run.k, run.parent_run_id) for run in (first, second, third)] == [
