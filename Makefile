@@ -49,8 +49,10 @@ demo: install $(DEMO_TABLE)
 	@echo spark-submit jobs/train.py --config conf/demo.yaml
 	@$(RUN) spark-submit jobs/train.py --config conf/demo.yaml
 
-picture: demo
-	@$(RUN) python docs/picture.py demo-store docs/images/factors.png
+picture: install
+	@$(RUN) nmfspark train --input "$(or $(NMFSPARK_DATA),../shared/data)/telco-churn.csv" --id customerID \
+		--label Churn --categorical auto --k auto --fresh --store build/picture --report build/picture.html
+	@$(RUN) python docs/picture.py build/picture.html docs/images/segments.png
 
 bench: install
 	@$(BENCH) python -m benchmarks.speed $(if $(FULL),all)

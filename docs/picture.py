@@ -8,7 +8,8 @@ from pathlib import Path
 
 from PIL import Image
 
-WIDTH, HEIGHT = 1120, 760
+WIDTH, HEIGHT = 1120, 800
+WITHOUT_ID_AND_PATH = b"<style>.kind, .source { display: none } h1 { margin-bottom: 16px }</style>"
 FLAGS = [
     "--headless",
     "--disable-gpu",
@@ -25,12 +26,9 @@ if __name__ == "__main__":
     page, target = sys.argv[1:]
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []  # Chromium refuses root without it
     with tempfile.TemporaryDirectory() as folder:
-        shot = f"{folder}/page.png"
-        places = [
-            f"--user-data-dir={folder}",
-            f"--screenshot={shot}",
-            Path(page).resolve().as_uri(),
-        ]
+        copy, shot = Path(folder, "page.html"), f"{folder}/page.png"
+        copy.write_bytes(Path(page).read_bytes() + WITHOUT_ID_AND_PATH)
+        places = [f"--user-data-dir={folder}", f"--screenshot={shot}", copy.as_uri()]
         subprocess.run(["chromium", *FLAGS, *as_root, *places], check=True, capture_output=True)
         top = Image.open(shot).convert("RGB").crop((0, 0, WIDTH, HEIGHT))
-    top.quantize(128, Image.Quantize.FASTOCTREE).save(target, optimize=True)
+    top.quantize(256, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)

@@ -17,6 +17,7 @@ from nmfspark.report.findings import Finding, amount, counted, percent
 MIN_ROWS = 30  # the mean of fewer rows is mostly chance
 _HIGHLIGHTS = 6
 _CATEGORIES = 3
+_MOST = 0.6  # of a segment's rows
 _SOLE = 0.95  # of a factor's squared loadings
 
 
@@ -112,7 +113,7 @@ def _other_categories(
     """Values that most of the segment has. The furthest above the whole table's come first."""
     shares = {f"{column}={value}": share for column, (value, share) in commonest.items()}
     figures = {(each.value, each.overall) for each in shown}  # equal figures say the same thing
-    rest = [(f, s) for f, s in shares.items() if s > 0.5 and (s, overall[f]) not in figures]
+    rest = [(f, s) for f, s in shares.items() if s > _MOST and (s, overall[f]) not in figures]
     return sorted(rest, key=lambda pair: overall[pair[0]] - pair[1])[:_CATEGORIES]
 
 
@@ -161,7 +162,8 @@ def _sole_features(data: RunData, model: Model) -> list[str | None]:
 
 
 def _trust(rows: int, stability: float, share_holding_half: float, sole: str | None) -> Finding:
-    measured = "" if np.isnan(stability) else f" (stability {np.floor(100 * stability) / 100:.2f})"
+    shown = min(stability, STABLE - 0.01) if stability < STABLE else stability  # 0.799 is not 0.80
+    measured = "" if np.isnan(stability) else f" (stability\N{NO-BREAK SPACE}{shown:.2f})"
     if not rows:
         return Finding("Empty", "No row has this as its strongest factor.", True)
     if share_holding_half <= FEW_ROWS:
@@ -175,4 +177,4 @@ def _trust(rows: int, stability: float, share_holding_half: float, sole: str | N
         return Finding("Very small", f"Its figures rest on {counted(rows, 'row')}{measured}.", True)
     if not measured:
         return Finding("Untested", "Its stability was not measured.")
-    return Finding("Stable", f"Both halves of the rows show it{measured}.")
+    return Finding("Stable", f"Each half of the rows shows it{measured}.")
