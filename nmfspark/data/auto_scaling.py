@@ -71,11 +71,13 @@ class AutoScaling(Scaling):
         tail = np.maximum(as_float32(self.tail / unit)[at], np.finfo(np.float32).tiny)
         gain = as_float32(self.tail * self.gain)[at]
         offset = as_float32((self.origin - self.shift) * self.gain)[at]
+        is_centred = offset.any()
 
         def damped(values: Array) -> Array:
             scaled = log_distance(values - origin, tail)
             scaled *= gain
-            scaled += offset
+            if is_centred:
+                scaled += offset
             return scaled
 
         def mixed(values: Array) -> Array:
@@ -93,4 +95,7 @@ def log_distance(distance: Array, tail: Array) -> Array:
     size += tail
     np.log(size, out=size)
     size -= np.log(tail)
-    return np.asarray(np.copysign(size, distance, out=size))
+    # Copy the sign bits, which is twice as quick as np.copysign.
+    bits = size.view(f"i{size.itemsize}")
+    bits |= distance.view(bits.dtype) & np.iinfo(bits.dtype).min
+    return np.asarray(size)
