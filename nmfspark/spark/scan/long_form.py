@@ -1,6 +1,6 @@
-"""A quicker way to read what `from_long` made: Spark sorts the lines, and Python gathers them.
+"""Read what `from_long` made: Spark sorts the lines, and Python gathers them.
 
-Spark's own grouping into maps takes about twice as long. Both give the same rows.
+This saves Spark two aggregations, and gives the same rows.
 """
 
 from __future__ import annotations
