@@ -135,6 +135,7 @@ def test_a_catalog_store_takes_odd_and_several_ids(spark):
     run = nmfspark.train(
         as_frame(spark, table),
         store="spark_catalog.odd",
+        scale="standard",
         output="odd.out",
         id=ids,
         k=2,
