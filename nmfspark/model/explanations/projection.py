@@ -20,6 +20,7 @@ _AXES = 10
 _CLIP = 4.5  # deviations
 _PAST_RANGE = 1.25
 _PAST_OTHERS = 10.0
+_WILD_ROW = 80.0  # the length of a row of z-scores that is wild even if each cell is in range
 _WILD_WEIGHT = 10.0  # twice the limit then outweighs the distances of nearly any row
 _FEW_ROWS = 3
 
@@ -60,8 +61,9 @@ class Projection:
                 z[np.isnan(z)] = 0
             clipped = z.clip(-_CLIP, _CLIP)
             codes[span], energy[span] = clipped @ self.axes, row_energy(clipped)
+            length = np.sqrt(row_energy(z)) / _WILD_ROW
             z *= 1 / self.limit
-            wildest[span] = np.abs(z, out=z).max(axis=1)
+            wildest[span] = np.maximum(np.abs(z, out=z).max(axis=1), length)
         errors = np.maximum(energy - row_energy(codes), 0)
         return codes, errors, _WILD_WEIGHT * np.maximum(wildest - 1, 0)
 
