@@ -178,7 +178,8 @@ def _score(model: Model, reasons: int, rows: RawBlock) -> tuple[Arrays, Arrays]:
     arrays = {"embedding": scored.embedding.astype(np.float32)}
     if scored.errors is not None:
         arrays["error"] = scored.errors.astype(np.float32)
-    return arrays | explanation_arrays(scored), scored.sums | drift_sums(model, rows, arrays)
+    arrays |= explanation_arrays(scored)
+    return arrays, scored.sums | drift_sums(model, rows, arrays)
 
 
 def _chosen_rows(model: Model, block: PackedBlock, key_columns: pa.Table) -> Arrays:
