@@ -17,8 +17,9 @@ from nmfspark.methods.registry import DEFAULT_METHOD, make_method
 from nmfspark.model.column_drift import TableDrift
 from nmfspark.model.drift import Profile, drift_sums
 from nmfspark.model.explanations.fitting import explained, with_distributions
-from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.model.fitting import fit_model
 from nmfspark.model.scoring import score_rows
+from nmfspark.model.settings import FitSettings
 from nmfspark.sklearn.inputs import for_fit
 from nmfspark.workflows.gate import objections
 

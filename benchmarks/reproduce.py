@@ -28,7 +28,7 @@ from nmfspark.evaluation.scores import Score
 from nmfspark.evaluation.significance import LOWEST
 from nmfspark.evaluation.splits import ScoredRows
 from nmfspark.methods.registry import make_method
-from nmfspark.model.fitting import FitSettings
+from nmfspark.model.settings import FitSettings
 
 CACHE = ROOT / "build" / "reproduce"
 BEST = "ig-mdsr-rnmf"

@@ -18,9 +18,10 @@ from nmfspark.evaluation.scores import Fold, Score
 from nmfspark.evaluation.significance import Results, significance
 from nmfspark.evaluation.splits import FOLDS, ScoredRows, as_rows
 from nmfspark.model.assessment import Assessment
-from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.model.fitting import fit_model
 from nmfspark.model.metric_row import MetricRow
 from nmfspark.model.scoring import score_rows
+from nmfspark.model.settings import FitSettings
 
 log = logging.getLogger(__name__)
 

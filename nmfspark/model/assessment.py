@@ -52,7 +52,7 @@ def assessment_sums(model: Model, tile: Block, squared_errors: Array | None) -> 
         "squares": weights @ squares,
         "fourths": weights @ elementwise(squares, np.square),
         "observed": weights @ tile.observed_per_row,
-        "unseen_signs": _unseen_signs(model, tile.values),
+        "unseen_signs": np.asarray(_unseen_signs(model, tile.values)),
     }
     sums["energy"] = sums["squares"].sum() if model.scale != "none" else _raw_energy(model, tile)
     if model.scale != "none" and (mean := model.scaling.scaled_mean).any():

@@ -25,10 +25,11 @@ from nmfspark.methods.registry import METHODS, method_class
 from nmfspark.model.convergence import warn_if_cut_short
 from nmfspark.model.explanations.fitting import explained
 from nmfspark.model.fitted import Model, factor_names
-from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.model.fitting import fit_model
 from nmfspark.model.method import Method
 from nmfspark.model.recommending import TOP, TopFeature, top_features
 from nmfspark.model.scoring import score_rows
+from nmfspark.model.settings import FitSettings
 from nmfspark.options import Option, options_of, with_parameters
 from nmfspark.sklearn import inputs
 from nmfspark.sklearn.explaining import ExplainingMixin

@@ -26,7 +26,7 @@ from nmfspark.data.inference import (
 )
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.errors import InputError
-from nmfspark.model.fitting import FitSettings
+from nmfspark.model.settings import FitSettings
 
 _CHUNK_CELLS = 1 << 20
 _SPARSE_CHUNK_ROWS = 50_000

@@ -9,7 +9,8 @@ import numpy as np
 from nmfspark.blocks.matrix import Array
 from nmfspark.data.table import ScannedTable
 from nmfspark.model.fitted import Model
-from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.model.fitting import fit_model
+from nmfspark.model.settings import FitSettings
 
 _FIRST_K = 64
 

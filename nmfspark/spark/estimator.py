@@ -10,7 +10,8 @@ from nmfspark.errors import InputError
 from nmfspark.methods.registry import make_method
 from nmfspark.model.convergence import warn_if_cut_short
 from nmfspark.model.explanations.fitting import explained
-from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.model.fitting import fit_model
+from nmfspark.model.settings import FitSettings
 from nmfspark.options import options_of
 from nmfspark.progress import log_epoch
 from nmfspark.spark.engine.packing import layout_of, packed_table

@@ -11,7 +11,7 @@ from pyspark.ml.param import Param, Params, TypeConverters
 from nmfspark.errors import InputError, unknown_name
 from nmfspark.methods.registry import DEFAULT_METHOD, METHODS
 from nmfspark.model.explanations.reasons import REASON_COUNT
-from nmfspark.model.fitting import FitSettings
+from nmfspark.model.settings import FitSettings
 from nmfspark.options import Option, options_of, takes_keywords
 
 Self = TypeVar("Self", bound="BaseParams")

@@ -22,8 +22,8 @@ from nmfspark.evaluation.names import OK, STRUCTURE, UNREDUCED
 from nmfspark.evaluation.significance import PAIRED_TEST, THESIS_TEST
 from nmfspark.evaluation.splits import MIN_ROWS
 from nmfspark.model.auto_k import AUTO, choose_k
-from nmfspark.model.fitting import FitSettings
 from nmfspark.model.metric_row import MetricRow
+from nmfspark.model.settings import FitSettings
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.ids import require_unique
 from nmfspark.spark.engine.packing import packed_table
@@ -182,7 +182,7 @@ class _Job:
             run_id=self.run_id,
             finished_at=now(),
             source=self.source.name,
-            rows=table.stats.rows,
+            rows=int(table.stats.rows),
             features=table.layout.width,
             label=self.columns.label,
             methods=json.dumps([method.name for method in self.settings.chosen_methods()]),

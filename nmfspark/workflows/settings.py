@@ -17,8 +17,8 @@ from nmfspark.limits import ABANDONED_AFTER_HOURS
 from nmfspark.locations import Location
 from nmfspark.methods.registry import DEFAULT_METHOD, METHODS, make_method, method_class
 from nmfspark.model.drift import MAX_DRIFT
-from nmfspark.model.fitting import FitSettings
 from nmfspark.model.method import Method
+from nmfspark.model.settings import FitSettings
 from nmfspark.options import Function, like, option, options_of, takes_keywords
 from nmfspark.spark.sources.csv.options import CsvOptions
 

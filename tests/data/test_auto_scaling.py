@@ -18,7 +18,8 @@ from nmfspark.data.table import ScannedTable, new_packer
 from nmfspark.errors import InputError
 from nmfspark.methods import N2MFN2, NMF, PCA
 from nmfspark.methods.registry import make_method
-from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.model.fitting import fit_model
+from nmfspark.model.settings import FitSettings
 from nmfspark.stored_model import from_records, to_records
 from tests.tables import planted
 

@@ -16,7 +16,7 @@ from nmfspark.evaluation.names import CLASSIFIERS
 from nmfspark.evaluation.ranking import ranking
 from nmfspark.evaluation.splits import ScoredRows, quotas
 from nmfspark.methods.registry import make_method
-from nmfspark.model.fitting import FitSettings
+from nmfspark.model.settings import FitSettings
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
 
 CANCER, MALIGNANT = datasets.load_breast_cancer(return_X_y=True)

@@ -8,9 +8,10 @@ from nmfspark.data.layout import RawBlock
 from nmfspark.data.table import ScannedTable, pack_with_stats
 from nmfspark.methods import PCA
 from nmfspark.methods.registry import METHODS, make_method, method_class
-from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.model.fitting import fit_model
 from nmfspark.model.output_map import OutputMap
 from nmfspark.model.scoring import score_rows
+from nmfspark.model.settings import FitSettings
 from tests.tables import planted
 
 FRAME = pd.DataFrame(planted(300, 8, 3), columns=list("abcdefgh"))

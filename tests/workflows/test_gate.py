@@ -15,8 +15,9 @@ from nmfspark.methods.registry import make_method
 from nmfspark.model.column_drift import TableDrift
 from nmfspark.model.drift import Profile, drift, drift_sums
 from nmfspark.model.explanations.fitting import explained, with_distributions
-from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.model.fitting import fit_model
 from nmfspark.model.scoring import score_rows
+from nmfspark.model.settings import FitSettings
 from nmfspark.workflows.gate import objections
 from tests.tables import planted
 

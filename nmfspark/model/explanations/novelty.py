@@ -25,7 +25,7 @@ class Novelty:
     usual_missing: Array  # one number: the share of columns that 99% of rows lack at most
 
     @staticmethod
-    def fit(layout: FeatureLayout, sample: RawBlock, weights: Array, rows: int) -> Novelty:
+    def fit(layout: FeatureLayout, sample: RawBlock, weights: Array, rows: float) -> Novelty:
         """From a sample. New values are about as likely as those seen once (Good and Turing)."""
         present = sparse.csr_array(abs(sample.values) > 0, dtype=np.float64)
         once = present.T @ weights <= weights.min()

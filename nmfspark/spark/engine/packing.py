@@ -109,7 +109,7 @@ def scanned(
     wanted = [
         *locate(layout, frame.columns),
         *key_columns,
-        *filter(None, [label and label.column, weight]),
+        *filter(None, [label.column if label else None, weight]),
     ]
     scan = plan_scan(frame, list(dict.fromkeys(wanted)))
     way = "directly from its files" if scan.direct else f"through Spark ({scan.reason})"

@@ -5,8 +5,9 @@ import pandas as pd
 
 from nmfspark.data.layout import RawBlock
 from nmfspark.methods.selection.cur import CUR
-from nmfspark.model.fitting import FitSettings, fit_model
+from nmfspark.model.fitting import fit_model
 from nmfspark.model.scoring import score_rows
+from nmfspark.model.settings import FitSettings
 from nmfspark.spark.engine.packing import layout_of, packed_table
 from nmfspark.spark.engine.scoring import key_fields, score_blocks, score_frame
 from tests.tables import planted
