@@ -8,7 +8,7 @@ import numpy as np
 from nmfspark.model.explanations.descriptions import sources_of
 from nmfspark.model.fitted import Model
 from nmfspark.report.findings import amount, percent
-from nmfspark.report.segments import Segment
+from nmfspark.report.segments import Segment, is_by_presence
 
 _MAX_ROWS = 40
 
@@ -38,8 +38,12 @@ def profile_grid(model: Model, segments: Sequence[Segment]) -> ProfileGrid:
         features_of.setdefault(name, []).append(at)
     strengths = np.abs(shades).max(axis=0)
     strongest = sorted(features_of, key=lambda name: -strengths[features_of[name]].max())
-    means, rows = np.vstack([fitted.overall, fitted.means[places]]), []
+    by_presence, rows = is_by_presence(model), []
+    means = np.vstack([fitted.overall, fitted.means[places]])
+    if by_presence:
+        means = fitted.presence[[-1, *places]]
     shades = np.vstack([np.zeros(len(names)), shades])
+    shades = np.where(shades * (means - means[0]) > 0, shades, 0)  # a shade must fit its figure
     for name in sorted(strongest[:_MAX_ROWS], key=features_of.__getitem__):
         own, cells = features_of[name], []
         overall = means[0, own[0]]
@@ -49,6 +53,8 @@ def profile_grid(model: Model, segments: Sequence[Segment]) -> ProfileGrid:
             if sources[at].kind == "category" and values[at] > 0:
                 value = model.layout.features[fitted.features[at]].removeprefix(f"{name}=")
                 cells.append(Cell(percent(values[at]), value, max(shade[at], 0)))
+            elif by_presence and np.isfinite(values[at]):
+                cells.append(Cell(percent(values[at]), shade=shade[at]))
             else:
                 cells.append(Cell(amount(values[at], overall, spread), shade=shade[at]))
         rows.append((name, cells))

@@ -70,7 +70,8 @@ def segments_of(data: RunData) -> list[Segment]:
     texts, found = descriptions(model), highlights(model, _HIGHLIGHTS)
     labels, categories = _label_rates(data, model), commonest_categories(model)
     sole = _sole_features(data, model)
-    rows, shares = np.rint(fitted.rows).astype(int).tolist(), fitted.shares.tolist()
+    shares = fitted.shares.tolist()  # of the total weight, if rows have weights
+    rows = [max(round(share * data.row.rows), int(share > 0)) for share in shares]
     return [
         Segment(
             place + 1,

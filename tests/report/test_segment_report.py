@@ -11,7 +11,7 @@ from scipy import sparse
 from nmfspark import InputError, report
 from nmfspark.methods import N2MFN2, PCA, SVD, Isomap
 from nmfspark.model.metric_row import MetricRow
-from nmfspark.report.findings import amount
+from nmfspark.report.findings import amount, percent
 from nmfspark.report.markup import breakable, phrases
 from nmfspark.report.profile_grid import profile_grid
 from nmfspark.report.segment_map import radial_positions
@@ -61,6 +61,15 @@ def test_the_page_opens_with_segments_in_the_tables_units(run):
     order = ["50% 300 rows", "Where the rows lie", "Change over time", "made of", "How training"]
     assert sorted(order, key=text.index) == order
     assert "Columns were put on one scale" in text
+
+
+def test_weights_that_sum_to_1_leave_no_segment_empty(run):
+    explanations = run.model.explanations
+    segments = replace(explanations.segments, rows=explanations.segments.rows / 600)
+    model = replace(run.model, explanations=replace(explanations, segments=segments))
+    weighted = replace(run, model=model, row=replace(run.row, settings='{"weight": "w"}'))
+    assert [segment.rows for segment in by_size(weighted)] == [300, 180, 120]
+    assert "weighted by w" in text_of(weighted)
 
 
 def test_the_grid_has_a_row_for_each_column(run):
@@ -182,10 +191,14 @@ def test_signed_methods_state_their_rule(estimator):
 def test_many_factors_of_a_wide_table_give_a_short_page():
     random = np.random.default_rng(0)
     cells = random.gamma(2, size=6000), random.integers(0, [[400], [2000]], (2, 6000))
-    wide = fitted_run(SVD(n_components=110), sparse.csr_array(cells))
+    wide_cells = sparse.csr_array(cells)
+    wide = fitted_run(SVD(n_components=110), wide_cells)
     html, segments = report.as_html(wide), by_size(wide)
     assert html.count('class="segment"') == 12
     assert all(segment.is_featured for segment in segments[:12])
     assert "98 smaller segments" in Parsed(html).text
     assert "1,960 columns that differ less" in Parsed(html).text
+    name, (overall, *_) = profile_grid(wide.model, segments[:12]).rows[0]
+    having = (wide_cells[:, [wide.model.layout.features.index(name)]] > 0).sum()
+    assert overall.text == percent(having / 400)
     assert len(html) < 1_000_000
