@@ -47,7 +47,7 @@ def plot_segments(run: Any, legend: bool = True) -> Plot:
 def has_corners(data: RunData) -> bool:
     if data.model is None or data.model.explanations is None:
         return False
-    used = np.count_nonzero(data.model.explanations.segments.rows)
+    used = int(np.count_nonzero(data.model.explanations.segments.rows))
     return used >= 3 and data.model.k <= _MAX_CORNERS
 
 

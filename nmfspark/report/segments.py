@@ -158,7 +158,7 @@ def _sole_features(data: RunData, model: Model) -> list[str | None]:
     """For each factor, the feature that it merely copies. With few features, that is no fault."""
     if data.loadings is None or model.layout.width <= 2 * model.k:
         return [None] * model.k
-    features, squares = data.loadings.columns, map(np.square, data.loadings.to_numpy())
+    features, squares = list(data.loadings.columns), map(np.square, data.loadings.to_numpy())
     return [features[own.argmax()] if own.max() > _SOLE * own.sum() else None for own in squares]
 
 
