@@ -141,7 +141,7 @@ def test_ica_unmixes_as_fastica_does(sample_size):
     random = np.random.default_rng(0)
     sources = np.column_stack([random.laplace(size=(5000, 2)), random.random((5000, 2))])
     X = sources @ random.standard_normal((4, 6))
-    found = ICA(4, sample_size=sample_size, tol=1e-5).fit_transform(X)
+    found = ICA(4, scale="standard", sample_size=sample_size, tol=1e-5).fit_transform(X)
     theirs = decomposition.FastICA(4, random_state=0).fit_transform(X)
     for expected, least in [(sources, 0.995), (theirs, 0.9999)]:
         assert np.abs(found.T @ scale(expected) / len(X)).max(axis=0).min() > least

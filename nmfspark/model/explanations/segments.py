@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from scipy import sparse
 
-from nmfspark.blocks.matrix import Array, Arrays, Matrix, dense, with_data
+from nmfspark.blocks.matrix import Array, Arrays, Matrix, with_data
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.moments import Raw
 
@@ -67,25 +67,23 @@ class Segments:
         """One block's part of the totals that `with_sums` reads."""
         k, (count, width) = len(self.baseline), rows.values.shape
         weights = np.ones(count) if weights is None else weights
-        members = sparse.csr_array((weights, (top_factors - 1, np.arange(count))), (k, count))
+        totals = partial(_segment_totals, top_factors - 1, weights, k)
         values: Raw = rows.values if len(self.features) == width else rows.values[:, self.features]
-        if isinstance(values, np.ndarray):
-            members = members.toarray()  # a sparse product would first copy the rows
         sizes = np.bincount(top_factors - 1, weights, k)
         sums = {ROWS: sizes}
         if len(self.presence):
-            sums[_PRESENT] = dense(members @ (values > 0))
+            sums[_PRESENT] = totals(values > 0)
         if not rows.complete:
             cells = values if isinstance(values, np.ndarray) else values.data
             missing = np.isnan(cells)
             filled: Raw = np.where(missing, 0, cells)
             if not isinstance(values, np.ndarray):
                 filled, missing = with_data(values, filled), with_data(values, missing)
-            sums[_MISSING], values = dense(members @ missing), filled
+            sums[_MISSING], values = totals(missing), filled
         if rows.absent == "missing" and not isinstance(values, np.ndarray):
-            stored = dense(members @ with_data(values, np.ones(values.nnz)))
+            stored = totals(with_data(values, np.ones(values.nnz)))
             sums[_MISSING] = sums.get(_MISSING, 0) + sizes[:, None] - stored
-        return sums | {_TOTALS: dense(members @ values)}
+        return sums | {_TOTALS: totals(values)}
 
     def with_sums(self, sums: Arrays) -> Segments:
         rows, totals = sums[ROWS], sums[_TOTALS]
@@ -98,6 +96,19 @@ class Segments:
             presence = np.vstack([ratio(sums[_PRESENT], observed), in_table])
         means = ratio(totals, observed)
         return replace(self, rows=rows, means=means, overall=overall, presence=presence)
+
+
+def _segment_totals(segments: Array, weights: Array, k: int, cells: Raw) -> Array:
+    """k × features: the weighted sum of each segment's rows."""
+    count, width = cells.shape
+    if isinstance(cells, np.ndarray):
+        members = np.zeros((k, count))
+        members[segments, np.arange(count)] = weights
+        return np.asarray(members @ cells)
+    rows = np.repeat(np.arange(count), np.diff(cells.indptr))
+    places = segments[rows].astype(np.int64) * width + cells.indices
+    totals = np.bincount(places, weights[rows] * cells.data, k * width)
+    return totals.reshape(k, width).astype(np.float64)  # with no cells, bincount gives integers
 
 
 def ratio(totals: Array, counts: Array) -> Array:
