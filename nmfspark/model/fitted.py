@@ -140,7 +140,11 @@ class Model:
         """rows × k, for a scaled block."""
         values, encoder = block.values, self._encoder
         if encoder is None or block.missing is not None or isinstance(values, SparseRows):
-            codes = self.method.encode(self.arrays, self.folding(block) if self.folding else block)
+            block = self.folding(block) if self.folding else block
+            if isinstance(self.scaling, AutoScaling):  # the other scales keep their released codes
+                codes = self.method.encode_with_prior(self.arrays, block, self.layout.width)
+            else:
+                codes = self.method.encode(self.arrays, block)
             return self.output.apply(codes) * self._code_unit
         of_values, of_positive_parts = encoder
         embedding: Array = values @ of_values

@@ -147,6 +147,10 @@ class Method(ABC):
     def encode(self, arrays: Arrays, block: Block) -> Array:
         """rows × k. A row's code must not depend on the other rows of its block."""
 
+    def encode_with_prior(self, arrays: Arrays, block: Block, features: int) -> Array:
+        """`encode`, with codes that stay near the typical ones where few cells are observed."""
+        return self.encode(arrays, block)
+
     def encoding_matrix(self, arrays: Arrays) -> Array | None:
         """n × k, if a complete row's codes are its product with this, clipped at 0 if folded."""
         return None

@@ -14,11 +14,15 @@ from nmfspark.numerics.filling import filled
 
 @dataclass(frozen=True)
 class Coding:
-    """A row's code minimises ½‖x - bW‖² + l1 ‖b‖₁ + ½ l2 ‖b‖², with b ≥ 0 unless `signed`."""
+    """A row's code minimises ½‖x - bW‖² + l1 ‖b‖₁ + ½ l2 ‖b‖², with b ≥ 0 unless `signed`.
+
+    A missing cell holds its column's mean, which weighs `prior` × the row's share of missing cells.
+    """
 
     l1: float = 0.0
     l2: float = 0.0
     signed: bool = False
+    prior: float = 0.0
 
     def codes(self, block: Block, W: Array, tolerance: float = nnls.EXACT) -> Array:
         """rows × k."""
@@ -31,12 +35,17 @@ class Coding:
         gappy = block.missing.any(axis=1) if is_dense else block.observed_per_row < block.width
         if not gappy.all():
             codes[~gappy] = nnls.solve(gram, targets[~gappy], self.l1, self.signed, tolerance)
+        if self.prior:
+            leaning = (self.prior * (1 - block.observed_per_row / block.width)).astype(W.dtype)
+            targets += leaning[:, None] * (block.values @ W.T - targets)
         indices, step = np.flatnonzero(gappy), nnls.rows_at_once(len(W))
         for start in range(0, len(indices), step):
             tile = slice(start, start + step)
             rows = tile if len(indices) == len(block) else indices[tile]  # a slice is a view
             grams = _observed_grams(W, block.missing[rows, :])
             grams[np.diag_indices(len(W))] += self.l2
+            if self.prior:
+                grams += leaning[rows] * (gram[..., None] - grams)
             codes[rows] = nnls.solve(grams, targets[rows], self.l1, self.signed, tolerance)
         return codes
 

@@ -95,6 +95,27 @@ def test_nmf_imputes_hidden_cells(factors, sample_size):
     assert error <= 0.3 * np.linalg.norm((np.nanmean(gappy, axis=0) - X)[hidden])
 
 
+def test_nmf_draws_a_row_with_few_cells_towards_the_mean_row():
+    X = load_wine().data
+    hidden = np.random.default_rng(0).random(X.shape) < 0.8
+    hidden[0] = True
+    gappy, model = np.where(hidden, np.nan, X), NMF(6).fit(X)
+    codes = model.transform(gappy)
+    errors = (model.inverse_transform(codes) - X) / X.std(axis=0)
+    assert np.mean(errors[hidden] ** 2) < 1  # the means alone score 1
+    typical = model.inverse_transform(codes[:1])[0]
+    assert (np.abs(typical - X.mean(axis=0)) < X.std(axis=0) / 2).all()
+
+
+def test_nmfs_prior_is_the_same_for_sparse_rows():
+    random = np.random.default_rng(0)
+    X = random.poisson(random.gamma(0.2, size=(200, 3)) @ random.gamma(0.2, 0.3, (3, 80)))
+    gappy = np.where(random.random(X.shape) < 0.5 * (np.arange(200) < 10)[:, None], np.nan, X)
+    model, rows = NMF(3).fit(X), sparse.csr_array(gappy)
+    assert rows.nnz < 0.1 * X.size  # or they would be scored as dense rows
+    np.testing.assert_allclose(model.transform(rows), model.transform(gappy), atol=1e-6)
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_nmf_leaves_missing_cells_out_of_the_loss(loss, form):

@@ -9,7 +9,7 @@ where D is half the squared error, or the Kullback-Leibler divergence, over the 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from nmfspark.options import option
 
 _SWEEPS = 10
 _DECODER_RIDGE = 1e-3  # towards W; small tables get more
+_PRIOR = 0.3  # about the share of a table's variance that its factors leave out
 _OPENING_ITERATIONS = 30  # of plain NMF, when they only open another kind of fit
 _LOSS_EVERY = 10  # multiplicative steps; the logarithms cost as much as a step
 
@@ -74,6 +75,13 @@ class NMF(Factorisation):
         gram, share = last["gram"], _DECODER_RIDGE + training.k / data.rows
         ridged = gram + np.diag(share * np.diag(gram) + np.finfo(float).tiny)
         return {"W": W, "decoder": W + np.linalg.solve(ridged, last["cross"] - gram @ W)}
+
+    def encode_with_prior(self, arrays: Arrays, block: Block, features: int) -> Array:
+        """Least squares on a few cells can give any code, so the column means count a little."""
+        coding, W = self.coding(block.width), arrays["W"]
+        if isinstance(coding, Coding):
+            coding = replace(coding, prior=_PRIOR * len(W) / features)
+        return coding.codes(block, W)
 
     def decode(self, arrays: Arrays, codes: Array) -> Array:
         return np.asarray(codes @ arrays.get("decoder", arrays["W"]))
