@@ -219,6 +219,7 @@ def test_bad_parameters_are_refused_by_name(name):
 
 
 def test_scikit_learns_estimator_checks(name):
+    np.random.seed(0)  # the check of row order shuffles with the global generator
     model, exempt, failures = make(name, k=None), EXEMPT.get(name, {}), {}
     if hasattr(estimator_checks, "estimator_checks_generator"):
         checks = estimator_checks.estimator_checks_generator(model)
