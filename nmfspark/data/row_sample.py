@@ -14,9 +14,10 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from nmfspark.blocks.matrix import Array, Arrays, csr_from_arrays, csr_to_arrays
+from nmfspark.blocks.matrix import Array, Arrays, csr_from_arrays, csr_to_arrays, with_data
 from nmfspark.blocks.sampling import mix
 from nmfspark.data.moments import Raw
+from nmfspark.data.observed import observed_cells
 
 _MIN_ROWS, _MAX_ROWS = 512, 8_192
 _MAX_CELLS = 1 << 19  # non-zero ones; every task sends its sample to be merged
@@ -39,9 +40,11 @@ class RowSample:
     buckets: Array  # a count-min sketch of all keys, which finds the common rows
 
     @staticmethod
-    def of(raw: Raw, weights: Array | None = None, limit: Array = _NO_LIMIT) -> RowSample:
+    def of(
+        raw: Raw, weights: Array | None = None, absent: str = "zero", limit: Array = _NO_LIMIT
+    ) -> RowSample:
         """The sample of one block. `limit` may be that of any other part of the same table."""
-        keys = _keys(raw)
+        keys = _keys(_observed(raw) if absent == "missing" else raw)
         copies = np.ones(len(keys)) if weights is None else weights
         buckets = np.array([np.bincount(each, weights, _BUCKETS) for each in _buckets_of(keys)])
         if not (kept := _may_be_kept(keys, limit, buckets)).all():
@@ -102,12 +105,18 @@ class RowSampler:
     def __init__(self) -> None:
         self._so_far: list[RowSample] = []  # their merged sample, without its values
 
-    def __call__(self, raw: Raw, weights: Array | None = None) -> RowSample:
+    def __call__(self, raw: Raw, weights: Array | None = None, absent: str = "zero") -> RowSample:
         before = self._so_far  # threads may overwrite each other's, which only skips fewer rows
-        sample = RowSample.of(raw, weights, before[0].limit if before else _NO_LIMIT)
+        sample = RowSample.of(raw, weights, absent, before[0].limit if before else _NO_LIMIT)
         keys_only = replace(sample, values=np.empty((len(sample.keys), 0)))
         self._so_far = [RowSample.merged([*before, keys_only])]
         return sample
+
+
+def _observed(raw: Raw) -> sparse.csr_array:
+    """Cells to hash where absent means missing: NaN is then no cell, and an observed 0 is one."""
+    cells = observed_cells(raw, absent_is_missing=True)
+    return with_data(cells, np.where(cells.data == 0, np.inf, cells.data))  # no real cell is inf
 
 
 def _keys(raw: Raw) -> Array:

@@ -25,7 +25,7 @@ from nmfspark.data.scaling import Scaling
 from nmfspark.data.weights import WeightedPartitions
 from nmfspark.errors import InputError, quoted_list
 
-Sampler: TypeAlias = Callable[[Raw, Array | None], RowSample]
+Sampler: TypeAlias = Callable[[Raw, Array | None, str], RowSample]
 _MAX_MAGNITUDE = 1e150  # squares of this, and of its reciprocal, still fit in float64
 
 
@@ -136,7 +136,7 @@ def pack_with_stats(
     if rows.weights is not None:
         return _pack_weighted(rows, sampler)
     packed, moments = pack(rows)
-    sample = sampler(rows.values, None)
+    sample = sampler(rows.values, None, rows.absent)
     return packed, TableStats(
         moments, len(packed), packed.values.size, rows.quality_counts, sample=sample
     )
@@ -153,7 +153,7 @@ def _pack_weighted(rows: RawBlock, sampler: Sampler) -> tuple[PackedBlock, Table
     packed, moments = pack(rows, fitted)
     total = float(weights.sum())
     cells = total * width if isinstance(values, np.ndarray) else weights @ np.diff(values.indptr)
-    sample = sampler(values, weights)
+    sample = sampler(values, weights, rows.absent)
     return packed, TableStats(
         moments, total, cells, rows.quality_counts, None, sample, len(weights)
     )
@@ -161,7 +161,7 @@ def _pack_weighted(rows: RawBlock, sampler: Sampler) -> tuple[PackedBlock, Table
 
 def cross_product_stats(rows: RawBlock, sampler: Sampler = RowSample.of) -> tuple[None, TableStats]:
     """For a fit that makes no pass: sum the rows' products, and keep no block."""
-    products, sample = CrossProducts.of(rows), sampler(rows.values, None)
+    products, sample = CrossProducts.of(rows), sampler(rows.values, None, rows.absent)
     return None, TableStats(
         products.moments(), rows.values.shape[0], 0, rows.quality_counts, products, sample
     )

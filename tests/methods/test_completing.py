@@ -160,3 +160,21 @@ def test_a_table_of_ones_is_refused():
 def test_a_wide_category_is_refused():
     with pytest.raises(InputError, match="'name' has 300"):
         NMF(2, absent="missing", categorical=["name"]).fit(pd.DataFrame({"name": range(300)}))
+
+
+@pytest.mark.parametrize("highest", [1, 5])
+def test_explanations_are_the_same_for_nan_and_for_absent_cells(highest):
+    random = np.random.default_rng(0)
+    scores = random.normal(size=(200, 2)) @ random.normal(size=(2, 20))
+    ratings = np.rint(highest / 2 + scores).clip(0, highest)
+    observed = random.random(ratings.shape) < 0.15  # many rows differ only in where their 0s are
+    gappy = np.where(observed, ratings, np.nan)
+    stored = sparse.csr_array((ratings[observed], np.nonzero(observed)), ratings.shape)
+    of_nan, of_stored = (NMF(2, absent="missing").fit(X) for X in (gappy, stored))
+    means = pd.DataFrame(gappy).groupby(of_stored.top_factors(stored)).mean()
+    np.testing.assert_allclose(of_stored.profiles_, means)
+    np.testing.assert_allclose(
+        of_nan.anomaly_scores(gappy), of_stored.anomaly_scores(stored), atol=1e-4
+    )
+    for one, other in zip(of_nan.reasons(gappy), of_stored.reasons(stored), strict=True):
+        assert [reason[:2] for reason in one] == [reason[:2] for reason in other]

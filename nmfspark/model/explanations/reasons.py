@@ -12,6 +12,7 @@ from scipy import sparse
 from nmfspark.blocks.block import tile_rows
 from nmfspark.blocks.matrix import Array, dense
 from nmfspark.data.layout import RawBlock
+from nmfspark.data.observed import observed_cells
 from nmfspark.model.explanations.novelty import changed_constants
 from nmfspark.model.fitted import Model
 from nmfspark.options import Option
@@ -129,8 +130,8 @@ def _stored_cells(model: Model, tile: RawBlock, embedding: Array) -> tuple[Array
     zero = dense(scaling.apply(RawBlock(np.zeros((1, width)), True)).values)[0]
     rarely_zero = np.flatnonzero(np.abs(zero - scaling.scaled_mean) > 1)
     stored = cells.data != 0
-    if tile.absent == "missing":  # every zero is an observed one
-        cells = sparse.coo_array(model.layout.as_sparse(tile.values))
+    if tile.absent == "missing":  # every zero is an observed one, and a NaN is merely absent
+        cells = observed_cells(tile.values, absent_is_missing=True).tocoo()
         stored, rarely_zero = np.ones(cells.nnz, bool), rarely_zero[:0]
     zero_rows, places = np.nonzero(dense(tile.values[:, rarely_zero]) == 0)
     rows = np.append(cells.row[stored], zero_rows)
