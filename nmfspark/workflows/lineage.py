@@ -17,7 +17,8 @@ from nmfspark.workflows.settings import TrainSettings
 
 _FIT = {"method", "options", "seed", "scale", "absent", "weight"}
 _DEFAULT_SCALES = ("auto", "standard")  # now, and in version 0.1.0
-SELECTION = {"features", "exclude", "categorical", "long"}
+# The settings that decide which columns are features.
+SELECTION = {"features", "exclude", "categorical", "long", "id", "label", "weight"}
 
 
 class Parent(NamedTuple):
@@ -39,21 +40,27 @@ def find_parent(
     layout: FeatureLayout,
     load: Callable[[str], Model],
     scale_is_given: bool,
+    published: str | None = None,
 ) -> Parent:
-    """The newest run with the same settings and columns.
+    """The newest run with the same settings and columns, if possible in the lineage of `published`.
 
-    Where the same flags choose the columns, the table may have gained or lost some of them.
+    That is the run which the job's output holds. Where the same flags choose the columns, the
+    table may have gained or lost some of them.
     """
     inputs = {(source.column, source.kind) for source in layout.inputs}
     newest = {run.lineage: run for run in runs}
+    in_output = next((run.lineage for run in runs if run.run_id == published), None)
 
-    def preference(run: RunRow) -> tuple[bool, datetime]:
-        """A trial of another scale must not take over a schedule that names none."""
-        return json.loads(run.settings)["scale"] in _DEFAULT_SCALES, run.finished_at
+    def preference(run: RunRow) -> tuple[bool, bool, datetime]:
+        """A trial, with --fresh or another scale, must not take over a schedule."""
+        has_default_scale = json.loads(run.settings)["scale"] in _DEFAULT_SCALES
+        return run.lineage == in_output, has_default_scale, run.finished_at
 
     for run in sorted(newest.values(), key=preference, reverse=True):
-        own = settings if scale_is_given else with_scale_of(run.settings, settings)
-        changed = set(changed_settings(run.settings, settings_text(own)))
+        changed = set(changed_settings(run.settings, settings_text(settings)))
+        if changed & (_FIT if scale_is_given else _FIT - {"scale"}):
+            continue
+        own = with_scale_of(run.settings, settings)
         k = json.loads(run.settings)["k"]
         # The default k follows the table's width, and a new column must not change it.
         is_default = k is None and own.k is None and run.k <= own.fit_settings().max_factors(layout)
@@ -61,7 +68,7 @@ def find_parent(
             own = replace(own, k=run.k)
         if layout.label and "label" in changed:
             continue
-        if changed & _FIT or own.fit_settings().factors_for(layout) != (k if k == AUTO else run.k):
+        if own.fit_settings().factors_for(layout) != (k if k == AUTO else run.k):
             continue
         model = load(run.run_id)
         before = {(source.column, source.kind) for source in model.layout.inputs}

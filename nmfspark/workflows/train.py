@@ -147,8 +147,7 @@ class _Job:
         fit = settings.fit_settings()
         label = fit.method.label_to_read(columns.label, "--label")
         layout = fit.layout_to_read(layout_for(self.frame, columns, settings, label))
-        has_scale = self.scale_is_given or settings.fresh or previous is not None
-        last = find_parent(self.runs, self.settings, layout, self.tables.model, has_scale)
+        last = self._parent(layout, self.scale_is_given or previous is not None)
         self.settings = replace(self.settings, scale=last.settings.scale)
         last.settings.fit_settings().factors_for(layout)  # refuses an impossible k
         packing = packed_table(
@@ -173,17 +172,25 @@ class _Job:
             attempt = self._attempt(layout, data_id, last, earlier)
             return self._fit_and_write(table, packed, attempt, last, earlier is not None)
 
+    def _parent(self, layout: FeatureLayout, has_scale: bool) -> Parent:
+        if self.settings.fresh:
+            return Parent(self.settings)
+        output = self.output.output
+        published = output.run_id if output else None
+        return find_parent(
+            self.runs, self.settings, layout, self.tables.model, has_scale, published
+        )
+
     def _attempt(
         self, layout: FeatureLayout, data_id: str, last: Parent, earlier: Attempt | None
     ) -> Attempt:
         if earlier:
             return Attempt(earlier.settings, data_id, earlier.input_id, earlier.parent_run_id)
-        parent = None if self.settings.fresh else last.run_id
         # Only a snapshot proves that two runs read the same rows. Without ids, rows are numbered
         # in the order of this scan, which the next may not repeat.
         snapshot = data_id if self.source.fingerprint and self.columns.ids else self.run_id
         input_id = digest(snapshot, self.settings.where, asdict(layout), self.columns.key_columns)
-        return Attempt(settings_text(self.settings), data_id, input_id, parent)
+        return Attempt(settings_text(self.settings), data_id, input_id, last.run_id)
 
     def _fit_and_write(
         self, table: ScannedTable, packed: CachedBlocks, attempt: Attempt, last: Parent, retry: bool

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
+from nmfspark.data.inference import is_row_label
 from nmfspark.errors import InputError
 from nmfspark.model.drift import ColumnProfile, Profile
 from nmfspark.model.fitted import Model
@@ -74,9 +75,11 @@ class TrainOutput:
         before = None
         if old := next((each for each in runs if each.run_id == output.run_id), None):
             before = training_profile(old, lambda: self.tables.model(old.run_id))
-            if not {*SELECTION, "label"}.intersection(changed_settings(old.settings, run.settings)):
+            if not SELECTION.intersection(changed_settings(old.settings, run.settings)):
                 # A column that is null throughout may have no numeric type, and so be left out.
-                left_out = dict.fromkeys(self.source.frame.columns, ColumnProfile(0, 0))
+                # pandas' row labels, which version 0.1.0 took, are left out on purpose.
+                names = (name for name in self.source.frame.columns if not is_row_label(name))
+                left_out = dict.fromkeys(names, ColumnProfile(0, 0))
                 profile = replace(profile, columns=left_out | profile.columns)
             elif self.settings.long:
                 before = None  # other terms were chosen
