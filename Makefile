@@ -14,7 +14,7 @@ COMPAT_TESTS ?= tests/spark tests/store tests/workflows tests/test_cli.py tests/
 DIST ?= dist
 DEMO_TABLE := build/demo/breast-cancer.parquet
 
-.PHONY: reference install test test-slow test-operations test-compat dist lint demo picture bench bench-quality bench-defaults reproduce java
+.PHONY: reference install test test-slow test-operations test-compat dist lint demo picture bench bench-quality bench-defaults bench-explanations reproduce java
 .DELETE_ON_ERROR:
 
 install: $(INSTALLED) java

@@ -2,7 +2,7 @@
 
     python -m benchmarks.evaluation [chance] [rank] [review] [covtype]
 
-With no argument it runs them all. Real tables are read from NMFSPARK_DATA.
+With no argument it runs them all, on z-scores. Real tables are read from NMFSPARK_DATA.
 """
 
 from functools import partial
@@ -23,7 +23,7 @@ METHODS, KS = ("n2mfn2", "nmf", "pca", "ig-mdsr-rnmf"), (5, 10, 20)
 
 def _accuracies(data, **settings):
     with TemporaryDirectory() as store:
-        metrics = nmfspark.evaluate(data, store=store, **settings).metrics
+        metrics = nmfspark.evaluate(data, store=store, scale="standard", **settings).metrics
     return metrics.query("stage == 'classification' and name == 'accuracy'")
 
 
@@ -46,8 +46,8 @@ def rank() -> None:
         table = random.gamma(0.5, 1, (rows, planted)) @ random.gamma(0.5, 1, (planted, 100))
         table += random.normal(0, 0.3, table.shape)
         for method in (N2MFN2, PCA):
-            given, _ = timed(partial(method(planted).fit, table), 5)
-            auto, fitted = timed(partial(method("auto").fit, table), 5)
+            given, _ = timed(partial(method(planted, scale="standard").fit, table), 5)
+            auto, fitted = timed(partial(method("auto", scale="standard").fit, table), 5)
             what, k = f"{method.__name__}, {rows:,} rows, rank {planted}", fitted.n_components_
             show(f"{what}: distance of k", abs(k - planted), f"k = {k}", at_most=1)
             show(f"{what}: × one fit", auto / given, f"{auto:.3f} s, {given:.3f} s", at_most=3)
@@ -74,6 +74,7 @@ def review() -> None:
 def _job(name: str, *flags: object) -> float:
     with TemporaryDirectory() as store:
         shared = ["--input", DATA / "covtype.parquet", "--label", "Cover_Type", "--store", store]
+        shared += ["--scale", "standard"]
         seconds = seconds_of("spark-submit", f"jobs/{name}.py", *shared, *flags)
     show(" ".join(map(str, (name, *flags))), seconds, "seconds")
     return seconds

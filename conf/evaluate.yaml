@@ -1,5 +1,5 @@
 # Which method, and which k: spark-submit jobs/evaluate.py --config conf/evaluate.yaml
-# Every flag is a key here, and flags override this file.
+# Any flag can be a key in this file. Flags on the command line override it.
 input: warehouse.customer_activity
 where: is_active
 id: customer_id

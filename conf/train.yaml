@@ -1,5 +1,5 @@
 # A monthly refit: spark-submit jobs/train.py --config conf/train.yaml --run-id 2027-01
-# Every flag is a key here, and flags override this file.
+# Any flag can be a key in this file. Flags on the command line override it.
 input: warehouse.customer_activity
 where: is_active
 id: customer_id

@@ -4,4 +4,4 @@ where: is_active
 store: /data/nmfspark/churn
 output: warehouse.customer_factors
 incremental: true
-max_drift: 1.5
+max_drift: 1.5 # stricter than the default, 3

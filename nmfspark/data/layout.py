@@ -162,7 +162,7 @@ class FeatureLayout:
         return [source.write(values[:, span]) for source, span in self.spans()]
 
     def raise_if_invalid(self, quality_counts: QualityCounts) -> None:
-        """Raise for the oddities that no model can take."""
+        """Raise for the invalid cells that no model can take."""
         infinite = {
             name: count for (what, name), count in quality_counts.items() if what == "infinite"
         }

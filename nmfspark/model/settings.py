@@ -37,7 +37,7 @@ class FitSettings:
     seed: int = option(0, "The same rows and seed give the same model.", low=0, high=2**53)
     absent: str = option(
         "zero",
-        "What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is "
+        "The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing "
         "for ratings and readings.",
         choices=ABSENT,
     )

@@ -24,7 +24,7 @@ class N2MFN2(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -76,7 +76,7 @@ class DN3MF(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -134,7 +134,7 @@ class MDSRNMF(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -192,7 +192,7 @@ class IGMDSRNMF(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -250,7 +250,7 @@ class IGMDSRRNMF(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -308,7 +308,7 @@ class Autoencoder(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -361,7 +361,7 @@ class PCA(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -398,7 +398,7 @@ class SVD(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -435,7 +435,7 @@ class FactorAnalysis(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -478,7 +478,7 @@ class LDA(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -515,7 +515,7 @@ class CCA(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -555,7 +555,7 @@ class RandomProjection(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -596,7 +596,7 @@ class CUR(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -636,7 +636,7 @@ class CMD(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -676,7 +676,7 @@ class FastMap(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -713,7 +713,7 @@ class LPP(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -756,7 +756,7 @@ class PDLPP(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -805,7 +805,7 @@ class MDS(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -852,7 +852,7 @@ class Isomap(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -892,7 +892,7 @@ class LLE(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -936,7 +936,7 @@ class HessianLLE(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -976,7 +976,7 @@ class LaplacianEigenmaps(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -1016,7 +1016,7 @@ class LTSA(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -1056,7 +1056,7 @@ class TSNE(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -1099,7 +1099,7 @@ class UMAP(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -1145,7 +1145,7 @@ class NMF(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -1201,7 +1201,7 @@ class SemiNMF(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -1250,7 +1250,7 @@ class DeepSemiNMF(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -1302,7 +1302,7 @@ class DictionaryLearning(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -1351,7 +1351,7 @@ class ICA(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -1397,7 +1397,7 @@ class SOM(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -1449,7 +1449,7 @@ class GTM(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.
@@ -1504,7 +1504,7 @@ class KernelPCA(Estimator):
     random_state
         The same rows and seed give the same model. Default: 0.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     stability
         Measure how well each factor replicates, by fitting two halves of a sample.

@@ -74,7 +74,7 @@ class ReducerParams(BaseParams):
         seed
             The same rows and seed give the same model. Default: 0.
         absent
-            What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+            The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
             for ratings and readings. One of: zero, missing. Default: zero.
         stability
             Measure how well each factor replicates, by fitting two halves of a sample.
@@ -150,7 +150,7 @@ class ReducerParams(BaseParams):
         seed
             The same rows and seed give the same model. Default: 0.
         absent
-            What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+            The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
             for ratings and readings. One of: zero, missing. Default: zero.
         stability
             Measure how well each factor replicates, by fitting two halves of a sample.
@@ -217,11 +217,11 @@ class ReducerParams(BaseParams):
         """
 
     def getAbsent(self) -> str:
-        r"""What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is for ratings and readings. One of: zero, missing. Default: zero.
+        r"""The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing for ratings and readings. One of: zero, missing. Default: zero.
         """
 
     def setAbsent(self, value: str) -> Self:
-        r"""What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is for ratings and readings. One of: zero, missing. Default: zero.
+        r"""The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing for ratings and readings. One of: zero, missing. Default: zero.
         """
 
     def getStability(self) -> bool:

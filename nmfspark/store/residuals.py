@@ -63,7 +63,7 @@ def largest_residuals(
 
 
 def _places_in(ids: pa.Table, key_columns: pa.Table) -> Array:
-    """Each row's place in `ids`, or -1. The ids are the first of the carried columns."""
+    """Each row's place in `ids`, or -1. The ids are the first of the key columns."""
     places = np.full(len(key_columns), -1)
     wanted = ids.rename_columns(key_columns.column_names[: ids.num_columns])
     maybe = np.ones(len(key_columns), bool)

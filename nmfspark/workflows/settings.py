@@ -121,7 +121,7 @@ class InputSettings(StoreSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureSettings(InputSettings):
-    label: str | None = option(None, "A column kept beside the embedding; no feature.", kind=str)
+    label: str | None = option(None, "A column to keep, but not as a feature.", kind=str)
     features: tuple[str, ...] | None = option(
         None,
         "Columns to reduce, with * and ? as wildcards. By default, the numeric and boolean ones "
@@ -182,7 +182,7 @@ class TrainSettings(FeatureSettings):
     run_id: str | None = option(
         None, "Names the run. Given again, it resumes, or does nothing if finished.", kind=str
     )
-    fresh: bool = option(False, "Start anew, not from the last run with the same settings.")
+    fresh: bool = option(False, "Ignore earlier runs: keep neither their scale nor factors.")
     checkpoint_seconds: float = option(10.0, "Time between checkpoints; 0 for every pass.", low=0)
     reasons: int = option(0, "How many reasons --output gives for each row's anomaly score.", low=0)
     force: bool = option(False, _FORCE)

@@ -162,7 +162,7 @@ def train(
     encoding
         CSV: the encoding, if not UTF-8.
     label
-        A column kept beside the embedding; no feature.
+        A column to keep, but not as a feature.
     features
         Columns to reduce, with * and ? as wildcards. By default, the numeric and boolean ones
         other than the id, the label and any named id or *_id.
@@ -186,7 +186,7 @@ def train(
     k
         Number of factors, or auto; if unset, 10 or as many as the table allows.
     absent
-        What a pair or entry is that long form, a map or a sparse matrix leaves out. missing is
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
         for ratings and readings. One of: zero, missing. Default: zero.
     weight
         A column of row weights: 3 counts as three copies, and 0 leaves a row out of the fit.
@@ -195,7 +195,7 @@ def train(
     run_id
         Names the run. Given again, it resumes, or does nothing if finished.
     fresh
-        Start anew, not from the last run with the same settings.
+        Ignore earlier runs: keep neither their scale nor factors.
     checkpoint_seconds
         Time between checkpoints; 0 for every pass. Default: 10.0.
     reasons

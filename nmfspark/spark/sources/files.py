@@ -148,10 +148,10 @@ def list_files(spark: SparkSession, location: Location) -> list[File]:
 def format_of(files: list[File], location: Location) -> str:
     examples = {FORMAT_OF_SUFFIX.get(file.suffix): file for file in files}
     if len(examples) > 1:
+        names = quoted_list(file.name for file in examples.values())
         raise InputError(
-            f"{location} holds files of several kinds: "
-            f"{quoted_list(f.name for f in examples.values())}"
-            ". Choose with a glob, such as '*.csv' in that folder, or give --format."
+            f"{location} holds files of several kinds: {names}. Choose with a glob, such as "
+            "'*.csv' in that folder, or give --format."
         )
     ((name, file),) = examples.items()
     if name is None:

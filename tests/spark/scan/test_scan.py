@@ -1,4 +1,4 @@
-"""Both ways to read give the rows that Spark itself collects, and doubt picks the ordinary one."""
+"""Both ways to read give the rows that Spark itself collects. The ordinary one is the fallback."""
 
 import datetime as dt
 import os
@@ -202,7 +202,7 @@ def test_anything_but_a_plain_scan_is_left_to_spark(spark, numbers, change, reas
     assert sorted(table_of(scan)["x"].to_pylist()) == sorted(row.x for row in df.collect())
 
 
-def test_other_doubts(spark, numbers, monkeypatch):
+def test_other_causes_of_an_ordinary_scan(spark, numbers, monkeypatch):
     def reason(df):
         scan = plan_scan(df, ["id"])
         assert not scan.direct

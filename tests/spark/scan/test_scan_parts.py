@@ -113,12 +113,12 @@ def test_repeated_text_is_measured_at_its_decoded_size(tmp_path):
         {"x": [1], "X": [2]},
     ],
 )
-def test_files_on_which_readers_may_differ_raise_doubt(tmp_path, columns):
+def test_files_on_which_readers_may_differ_are_not_read_directly(tmp_path, columns):
     with pytest.raises(DirectReadUnsupported):
         inspect(*stored(tmp_path / "t.parquet", pa.table(columns)))
 
 
-def test_an_encrypted_footer_raises_doubt(tmp_path):
+def test_an_encrypted_footer_is_not_read_directly(tmp_path):
     file, request = stored(tmp_path / "t.parquet", pa.table({"x": [1]}))
     (tmp_path / "t.parquet").write_bytes(b"PARE" + bytes(20) + b"PARE")
     with pytest.raises(DirectReadUnsupported, match="encrypted"):
