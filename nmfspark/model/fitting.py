@@ -38,7 +38,8 @@ def fit_model(
     What `auto` or `counts` decided for the parent's columns is kept too, unless `rescale` is set.
     """
     table.check()
-    if _few_are_observed(table) and settings.scale != "counts":
+    was_completing = parent is not None and isinstance(parent.method, Completing)
+    if (was_completing or _few_are_observed(table)) and settings.scale != "counts":
         settings = replace(settings, method=settings.method.for_observed_cells() or settings.method)
     method, layout = settings.method, table.layout
     k = settings.factors_for(layout)
@@ -56,6 +57,12 @@ def fit_model(
         training = _with_chosen_k(prepared, settings, layout, folding, parent)
     if parent and parent.k != training.k:
         training.notes.append(f"The last run had k = {parent.k}, so its factors were not kept.")
+        parent = None
+    if parent and was_completing != isinstance(method, Completing):
+        training.notes.append(
+            "Most cells are now missing, which needs another kind of model than the last run's. "
+            "So its factors were not kept."
+        )
         parent = None
     training.notes += prepared.notes
 

@@ -95,3 +95,19 @@ def test_a_name_follows_its_factor_until_the_factor_changes():
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=FRAME.shape), columns=FRAME.columns)
     model, training = fit("pca", noise, fit("pca", FRAME, k=1)[0].named({1: "size"}), k=1)
     assert model.names == () and any("no longer 'size'" in note for note in training.notes)
+
+
+def test_a_refit_never_passes_off_another_kind_of_model_as_its_parent():
+    def fit_with_gaps(share, parent=None):
+        frame = pd.DataFrame(planted(600, 20, 3)).add_prefix("x")
+        values = frame.mask(np.random.default_rng(0).random(frame.shape) < share).to_numpy()
+        packs = [pack_with_stats(RawBlock(values, complete=False))]
+        table = ScannedTable.in_memory(PCA(1).fit(frame).model_.layout, packs)
+        return fit_model(table, FitSettings(make_method("n2mfn2"), 3), parent=parent)
+
+    mostly_missing, fuller = fit_with_gaps(0.77)[0], fit_with_gaps(0.73)[0]
+    assert type(mostly_missing.method) is not type(fuller.method)
+    kept, training = fit_with_gaps(0.73, mostly_missing)
+    assert type(kept.method) is type(mostly_missing.method) and min(cosines(training)) > 0.8
+    _, training = fit_with_gaps(0.77, fuller)
+    assert not cosines(training) and any("were not kept" in note for note in training.notes)

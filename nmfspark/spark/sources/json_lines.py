@@ -18,14 +18,14 @@ def read_json(files: FileSet, decimal: str | None) -> DataFrame:
     if not names:
         return frame
 
-    def survey(batches: Batches) -> list[ColumnStats]:
+    def stats_of(batches: Batches) -> list[ColumnStats]:
         columns = [ColumnStats(name, verbatim=False) for name in names]
         for batch in batches:
             for column, cells in zip(columns, batch.columns):
                 column.add(cells.cast(pa.string()), lambda row: "one line")
         return columns
 
-    columns = merged(on_executors(numbered(frame.select(*map(quote, names))), survey))
+    columns = merged(on_executors(numbered(frame.select(*map(quote, names))), stats_of))
     mark = decimal or decimal_mark(columns, ",")
     types = {c.name: to for c in columns if (to := c.type(mark)) != pa.string()}
     if not types:

@@ -27,8 +27,8 @@ def parse(text, kept=("id",), **chosen):
     parser = Parser(find_layout(sample, options, piece), options.encoding)
     table = pa.table({"file": [piece.file] * len(lines), "start": [0] * len(lines), "line": lines})
     batches = table.to_batches(max_chunksize=2 + len(lines) // 3)
-    survey = parser.survey(batches, array([name in kept for name in parser.layout.names]))
-    schema, decimal = table_schema(survey, parser.layout, options.decimal)
+    stats = parser.stats_of(batches, array([name in kept for name in parser.layout.names]))
+    schema, decimal = table_schema(stats, parser.layout, options.decimal)
     return pa.Table.from_batches(parser.convert(batches, schema, decimal)).to_pydict()
 
 

@@ -23,20 +23,20 @@ class NeedsWholeFiles(InputError):
     """Bad input, unless it only comes from Spark's having cut a file between two tasks."""
 
 
-class Survey(NamedTuple):
+class FileStats(NamedTuple):
     columns: list[ColumnStats]
     totals: list[tuple[str, dict[str, str]]]  # the place and cells of last rows labelled Total
 
 
 def table_schema(
-    survey: Survey,
+    stats: FileStats,
     layout: CsvLayout,
     decimal: str | None,
     is_text: Callable[[str], bool] = lambda name: False,
 ) -> tuple[pa.Schema, str]:
     """The columns' types and the decimal mark. Columns with no name and no cells are dropped."""
-    decimal = decimal or decimal_mark(survey.columns, layout.dialect.delimiter)
-    used = [c for c in survey.columns if c.counts or c.name not in layout.unnamed]
+    decimal = decimal or decimal_mark(stats.columns, layout.dialect.delimiter)
+    used = [c for c in stats.columns if c.counts or c.name not in layout.unnamed]
     types = {c.name: pa.string() if is_text(c.name) else c.type(decimal) for c in used}
     return pa.schema(types), decimal
 
@@ -83,7 +83,7 @@ class Parser(NamedTuple):
     encoding: str | None
     whole_files: bool = False  # whether each file is known to come in one piece
 
-    def survey(self, batches: Batches, verbatim: Sequence[bool]) -> Survey:
+    def stats_of(self, batches: Batches, verbatim: Sequence[bool]) -> FileStats:
         columns, last = list(map(ColumnStats, self.layout.names, verbatim)), {}
         for chunk in self._chunks(batches):
             table = chunk.parse({}, strings_can_be_null=True)
@@ -93,7 +93,7 @@ class Parser(NamedTuple):
         totals = [
             (at, row) for at, row in last.values() if any(map(_TOTAL.fullmatch, row.values()))
         ]
-        return Survey(columns, totals)
+        return FileStats(columns, totals)
 
     def convert(self, batches: Batches, schema: pa.Schema, decimal: str) -> Batches:
         """The columns of `schema`, and then those of the folders' names."""

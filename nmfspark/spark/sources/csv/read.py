@@ -15,7 +15,7 @@ from nmfspark.locations import quote
 from nmfspark.spark.sources.cells import merged, values_of
 from nmfspark.spark.sources.csv.layout import SAMPLE_LINES, find_layout
 from nmfspark.spark.sources.csv.options import CsvOptions
-from nmfspark.spark.sources.csv.parser import NeedsWholeFiles, Parser, Survey, table_schema
+from nmfspark.spark.sources.csv.parser import FileStats, NeedsWholeFiles, Parser, table_schema
 from nmfspark.spark.sources.csv.rows import LineRange, decoded
 from nmfspark.spark.sources.files import FileSet, on_executors
 
@@ -43,18 +43,18 @@ def read_csv(files: FileSet, options: CsvOptions) -> DataFrame:
     lines = lines.drop(*(c.name for c in files.partitions if c.name.lower() in in_files))
     parser, verbatim = Parser(layout, encoding), list(map(files.verbatim, layout.names))
     try:
-        parts = on_executors(lines, lambda batches: parser.survey(batches, verbatim))
+        parts = on_executors(lines, lambda batches: parser.stats_of(batches, verbatim))
     except NeedsWholeFiles:
         lines = lines.withColumn(_ORDER, F.monotonically_increasing_id()).repartition(_FILE)
         lines = lines.sortWithinPartitions(_FILE, _START, _ORDER).drop(_ORDER)
         lines, parser = lines.withColumn(_START, F.lit(0)), parser._replace(whole_files=True)
-        parts = on_executors(lines, lambda batches: parser.survey(batches, verbatim))
+        parts = on_executors(lines, lambda batches: parser.stats_of(batches, verbatim))
     totals = [total for part in parts for total in part.totals]
-    survey = Survey(merged(part.columns for part in parts), totals)
-    if not any(column.counts for column in survey.columns):
+    stats = FileStats(merged(part.columns for part in parts), totals)
+    if not any(column.counts for column in stats.columns):
         raise InputError(f"{largest.name} has a header but no rows.")
 
-    schema, decimal = table_schema(survey, layout, options.decimal, files.is_text)
+    schema, decimal = table_schema(stats, layout, options.decimal, files.is_text)
     header = f"header on line {layout.header_row}" if layout.header_row else "columns c1, c2 ..."
     log.info("Text file: separator %r, decimal mark %r, %s", layout.dialect[0], decimal, header)
     output = StructType(from_arrow_schema(schema).fields + lines.schema.fields[3:])
