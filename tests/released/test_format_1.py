@@ -105,6 +105,7 @@ def test_a_schedule_goes_on_with_the_same_factors(spark, released, expected):
     assert_allclose(refit.model.loadings, expected["loadings"], atol=0.15)
     assert list(read_delta(f"{store}/scorings")["status"]) == ["published", "published"]
 
+    nmfspark.Store(store).promote("second")
     nmfspark.transform(source, store=store, output=output, incremental=True)
     assert set(read_delta(output)["top_factor"]) == {1, 2, 3}
     nmfspark.transform(source, store=store, output=output, model="first", reasons=2)
