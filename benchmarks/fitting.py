@@ -209,6 +209,8 @@ def _against_mllib(spark: SparkSession) -> None:
     )
     faster("pca against MLlib's, caching timed", ours, with_caching, 20)
     faster("pca against MLlib's, cached beforehand", ours, once_cached, 20)
+    ours, _ = timed(partial(Reducer(method="pca", k=20, inputCols=columns).fit, frame), 3)
+    faster("pca under the default scale, caching timed", ours, with_caching, 20)
 
 
 def growth(spark: SparkSession) -> None:
