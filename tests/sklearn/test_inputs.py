@@ -111,9 +111,9 @@ def test_arrow_text_need_not_be_utf8():
 
 
 def test_sparse_columns_stay_sparse():
-    matrix = sparse.random(20_000, 200, 0.002, format="csr", random_state=np.random.default_rng(0))
+    matrix = sparse.random(20_000, 500, 0.002, format="csr", random_state=np.random.default_rng(0))
     frame = pd.DataFrame.sparse.from_spmatrix(matrix).add_prefix("c")
-    frame["dense"] = frame.pop("c199").sparse.to_dense()
+    frame["dense"] = frame.pop("c499").sparse.to_dense()
     codes, peaks = [], []
     for table in (matrix, frame):
         tracemalloc.start()
@@ -122,6 +122,7 @@ def test_sparse_columns_stay_sparse():
         tracemalloc.stop()
     dense_bytes = 8 * np.prod(matrix.shape)
     assert peaks[1] - peaks[0] < dense_bytes / 10
+    assert peaks[1] < dense_bytes
     np.testing.assert_allclose(*codes, atol=1e-9)
 
 

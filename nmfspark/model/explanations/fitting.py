@@ -29,6 +29,7 @@ from nmfspark.model.method import Completing
 from nmfspark.model.scoring import score_rows
 
 _MAX_COVARIANCE_FEATURES = 500  # the model keeps a square matrix of this side
+_MAX_DENSE_CELLS = 1 << 20  # of the sample, which holds more only if it is mostly zeros
 _CHEAP_PASS_CELLS = 1 << 24  # a pass over this many takes a fraction of a second
 
 
@@ -83,9 +84,10 @@ def _from_sample(model: Model, rows: RawBlock, weights: Array, stats: TableStats
 
     projection = expectations = variance = None
     if narrow:
-        raw, constant = dense(rows.values), model.scaling.constant
-        projection = Projection.fit(model.layout, stats.moments, constant, raw, shares)
-        expectations = Expectations.fit(raw, dense(scaled.values), shares)
+        some, own_shares = _thinned(shares, _MAX_DENSE_CELLS // scaled.width)
+        raw, constant = dense(rows.values[some, :]), model.scaling.constant
+        projection = Projection.fit(model.layout, stats.moments, constant, raw, own_shares)
+        expectations = Expectations.fit(raw, dense(scaled.values[some]), own_shares)
     else:
         mean = shares @ scaled.values
         variance = max(float(shares @ row_energy(scaled.values) - mean @ mean), 0)
@@ -93,6 +95,15 @@ def _from_sample(model: Model, rows: RawBlock, weights: Array, stats: TableStats
     anomalies = AnomalyScale.fit(position, shares, variance)
     novelty = Novelty.fit(model.layout, rows, weights, stats.rows)
     return Explanations(segments, anomalies, novelty, projection, expectations)
+
+
+def _thinned(shares: Array, most: int) -> tuple[Array, Array]:
+    """The common rows and the first `most` of the others, with shares that still add up to 1."""
+    common = shares >= 1 / most
+    kept = ~common & (np.cumsum(~common) <= most)
+    stands_for = shares[~common].sum() / shares[kept].sum() if kept.any() else 1.0
+    rows = np.flatnonzero(common | kept)
+    return rows, np.where(common, shares, shares * stands_for)[rows]
 
 
 def _baseline(model: Model, embedding: Array, shares: Array) -> Array:
