@@ -31,6 +31,7 @@ from nmfspark.model.scoring import score_rows
 _MAX_COVARIANCE_FEATURES = 500  # the model keeps a square matrix of this side
 _MAX_DENSE_CELLS = 1 << 20  # of the sample, which holds more only if it is mostly zeros
 _CHEAP_PASS_CELLS = 1 << 24  # a pass over this many takes a fraction of a second
+_CHEAP_SOLVED_CELLS = 1 << 19  # where codes take a solver, a search or several layers
 
 
 def explained(model: Model, table: ScannedTable, *, will_be_scored: bool = False) -> Model:
@@ -44,7 +45,9 @@ def explained(model: Model, table: ScannedTable, *, will_be_scored: bool = False
     weights = sample.weights * (stats.rows / sample.weights.sum())
     rows = model.layout.checked(sample.values, Counter())
     model = replace(model, explanations=_from_sample(model, rows, weights, stats))
-    is_cheap = stats.cross_products is None and stats.cells <= _CHEAP_PASS_CELLS
+    is_one_product = model.method.encoding_matrix(model.arrays) is not None
+    most = _CHEAP_PASS_CELLS if is_one_product else _CHEAP_SOLVED_CELLS
+    is_cheap = stats.cross_products is None and stats.cells <= most
     if is_cheap and not (sample.whole or will_be_scored):
         sums = table.partitions.run(partial(_segment_sums, model), sum_arrays)
         return with_segment_sums(model, sums)
