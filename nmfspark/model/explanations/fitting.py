@@ -32,6 +32,7 @@ _MAX_COVARIANCE_FEATURES = 500  # the model keeps a square matrix of this side
 _MAX_DENSE_CELLS = 1 << 20  # of the sample, which holds more only if it is mostly zeros
 _CHEAP_PASS_CELLS = 1 << 24  # a pass over this many takes a fraction of a second
 _CHEAP_SOLVED_CELLS = 1 << 19  # where codes take a solver, a search or several layers
+_MAX_SOLVER_WORK, _MIN_ROWS = 1 << 30, 256
 
 
 def explained(model: Model, table: ScannedTable, *, will_be_scored: bool = False) -> Model:
@@ -43,10 +44,16 @@ def explained(model: Model, table: ScannedTable, *, will_be_scored: bool = False
     stats, sample = table.stats, table.stats.sample
     assert sample is not None
     weights = sample.weights * (stats.rows / sample.weights.sum())
-    rows = model.layout.checked(sample.values, Counter())
+    values, most = sample.values, _CHEAP_PASS_CELLS
+    if model.method.encoding_matrix(model.arrays) is None:
+        affordable = _MAX_SOLVER_WORK // model.k**2  # a solver can spend k² on each cell
+        most = min(_CHEAP_SOLVED_CELLS, affordable)
+        if (cells := sample.cells.sum()) > affordable:
+            count = max(int(len(weights) * affordable / cells), _MIN_ROWS)
+            some, shares = _thinned(weights / stats.rows, count)
+            values, weights = values[some, :], shares * stats.rows
+    rows = model.layout.checked(values, Counter())
     model = replace(model, explanations=_from_sample(model, rows, weights, stats))
-    is_one_product = model.method.encoding_matrix(model.arrays) is not None
-    most = _CHEAP_PASS_CELLS if is_one_product else _CHEAP_SOLVED_CELLS
     is_cheap = stats.cross_products is None and stats.cells <= most
     if is_cheap and not (sample.whole or will_be_scored):
         sums = table.partitions.run(partial(_segment_sums, model), sum_arrays)

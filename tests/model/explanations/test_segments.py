@@ -144,3 +144,15 @@ def test_a_label_gives_its_rates_or_its_mean(label, expected):
     assert names == tuple(expected)
     if names:
         np.testing.assert_allclose(means.T, list(expected.values()))
+
+
+def test_a_costly_solver_is_explained_from_fewer_rows(monkeypatch):
+    from nmfspark.methods import NMF
+    from nmfspark.model.explanations import fitting
+
+    table = np.random.default_rng(0).gamma(0.5, size=(3000, 6))
+    exact = NMF(3).fit(table).factors_["share"]
+    monkeypatch.setattr(fitting, "_MAX_SOLVER_WORK", 1)
+    estimated = NMF(3).fit(table).factors_["share"]
+    assert 0 < np.abs(estimated - exact).max() < 0.1
+    assert estimated.sum() == pytest.approx(1)
