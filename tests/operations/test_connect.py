@@ -79,6 +79,7 @@ def test_a_fault_in_the_plan_is_not_taken_for_a_refusal_to_cache(connect):
     assert "UNRESOLVED_COLUMN" in connect(cache)
 
 
+@pytest.mark.slow
 def test_a_serverless_job_killed_between_two_writes(connect, source, local_model, tmp_path):
     def halt(spark):
         trap = Trap(tmp_path, before=["factors"], after=["embeddings", "folded", "metrics"])

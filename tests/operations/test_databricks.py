@@ -64,6 +64,7 @@ def run_notebook(path, spark):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_a_notebook_runs(spark, path):
     variables, shown = run_notebook(path, spark)
     assert any(isinstance(item, Figure) for item in shown)
