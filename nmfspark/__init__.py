@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nmfspark.spark.columns import from_long as from_long
     from nmfspark.spark.estimator import Reducer as Reducer
     from nmfspark.spark.model import ReducerModel as ReducerModel
+    from nmfspark.spark.runtime.session import get_spark as get_spark
     from nmfspark.store.store import Store as Store
     from nmfspark.workflows.signatures import *  # noqa: F403
 else:
@@ -21,6 +22,7 @@ else:
         "Reducer": "spark.estimator",
         "ReducerModel": "spark.model",
         "from_long": "spark.columns",
+        "get_spark": "spark.runtime.session",
         "Store": "store.store",
         "load_estimator": "sklearn.loading",
         "evaluate": "workflows.evaluate",

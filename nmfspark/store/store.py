@@ -15,7 +15,7 @@ from nmfspark.model.explanations.tables import ONE_PER_FACTOR
 from nmfspark.model.fitted import NEEDS_REFIT
 from nmfspark.spark.engine.scoring import key_fields
 from nmfspark.spark.model import ReducerModel
-from nmfspark.spark.runtime.session import require_delta
+from nmfspark.spark.runtime.session import get_spark, require_delta
 from nmfspark.store.delta import is_in
 from nmfspark.store.folded import read_folded
 from nmfspark.store.names import name_factors
@@ -31,9 +31,10 @@ class Store:
     """
 
     def __init__(self, location: str | os.PathLike[str], spark: SparkSession | None = None) -> None:
-        spark = spark or SparkSession.active()
+        place = Location.parse(location)
+        spark = spark or get_spark(catalog=not place.is_path)
         require_delta(spark)
-        self.tables = Tables(spark, Location.parse(location))
+        self.tables = Tables(spark, place)
 
     def runs(self) -> DataFrame:
         """One row per finished run, newest first."""

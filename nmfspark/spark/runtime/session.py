@@ -25,6 +25,15 @@ _OLDEST_JAVA = 8 if pyspark.__version__.startswith("3.") else 17
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 
 
+def get_spark(*, catalog: bool = False) -> SparkSession:
+    """The active Spark session, or else a new one with Delta Lake, as a job would start.
+
+    It stays open, and later jobs use it. With `catalog`, a new one keeps table names between
+    processes.
+    """
+    return _existing_session() or _start("nmfspark", catalog, {})
+
+
 @contextmanager
 def spark_session(
     app_name: str, *, catalog: bool = False, settings: Mapping[str, str] | None = None

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -6,13 +8,25 @@ from pyspark import SparkConf
 
 from nmfspark.errors import InputError
 from nmfspark.spark.runtime import delta_jars
-from nmfspark.spark.runtime.session import require_delta, require_java, spark_session
+from nmfspark.spark.runtime.session import get_spark, require_delta, require_java, spark_session
 
 
 def test_a_session_that_is_there_is_used_untouched_and_left_running(spark):
     with spark_session("other", settings={"spark.sql.session.timeZone": "Asia/Tokyo"}) as used:
-        assert used is spark
+        assert used is spark is get_spark()
     assert spark.sql("SELECT current_timezone()").first()[0] == "UTC"
+
+
+@pytest.mark.slow
+def test_a_store_opened_without_a_session_starts_one_that_stays(tmp_path):
+    script = (
+        "import nmfspark\n"
+        "store = nmfspark.Store('store')\n"
+        "assert store.tables.spark is nmfspark.get_spark()\n"
+        "print(nmfspark.get_spark().range(3).count())"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.stdout.split()[-1:] == [b"3"], done.stderr
 
 
 def test_a_session_started_here_suits_one_machine(spark):
