@@ -20,30 +20,27 @@ from nmfspark.errors import InputError, needs_extra, unknown_name
 from nmfspark.locations import redact
 from nmfspark.methods.registry import METHODS, method_class
 from nmfspark.options import options_of
-from nmfspark.workflows import settings
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
-from nmfspark.workflows.settings import flag
+from nmfspark.workflows.maintenance_settings import NameSettings, PromoteSettings, PruneSettings
+from nmfspark.workflows.report_settings import ReportSettings
+from nmfspark.workflows.settings import StoreSettings, TrainSettings, TransformSettings, flag
 
 
 class Command(NamedTuple):
-    settings: type[settings.StoreSettings]
+    settings: type[StoreSettings]
     module: str  # under nmfspark.workflows; its function has the command's name
     help: str
 
 
 COMMANDS = {
-    "train": Command(settings.TrainSettings, "train", "Fit a model to a table, into a store."),
-    "transform": Command(settings.TransformSettings, "transform", "Score a table with a run."),
+    "train": Command(TrainSettings, "train", "Fit a model to a table, into a store."),
+    "transform": Command(TransformSettings, "transform", "Score a table with a run."),
     "evaluate": Command(EvaluateSettings, "evaluate", "Compare methods and values of k."),
-    "report": Command(settings.ReportSettings, "report", "Write a page on a run or evaluation."),
-    "runs": Command(settings.StoreSettings, "maintenance", "List a store's finished runs."),
-    "name": Command(settings.NameSettings, "maintenance", "Name a run's factors."),
-    "promote": Command(
-        settings.PromoteSettings, "maintenance", "Choose the run that scoring uses."
-    ),
-    "prune": Command(
-        settings.PruneSettings, "maintenance", "Remove old runs and free their files."
-    ),
+    "report": Command(ReportSettings, "report", "Write a page on a run or evaluation."),
+    "runs": Command(StoreSettings, "maintenance", "List a store's finished runs."),
+    "name": Command(NameSettings, "maintenance", "Name a run's factors."),
+    "promote": Command(PromoteSettings, "maintenance", "Choose the run that scoring uses."),
+    "prune": Command(PruneSettings, "maintenance", "Remove old runs and free their files."),
 }
 
 

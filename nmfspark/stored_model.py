@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmfspark.blocks.matrix import Array, Arrays
+from nmfspark.data.arrow import as_lists
 from nmfspark.data.auto_scaling import AutoScaling
-from nmfspark.data.columns import FeatureColumn, as_lists
+from nmfspark.data.columns import FeatureColumn
 from nmfspark.data.folding import Folding
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.observed import ObservedScaling

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from nmfspark.data.columns import as_text
+from nmfspark.data.arrow import as_text
 
 MAX_FEW_VALUES = 100
 

@@ -9,7 +9,8 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from nmfspark.data.columns import FeatureColumn, Kind, as_text, is_vector, map_entries
+from nmfspark.data.arrow import as_text, is_vector, map_entries
+from nmfspark.data.columns import FeatureColumn, Kind
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError, quoted_list, unknown_name
 from nmfspark.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_FEATURES

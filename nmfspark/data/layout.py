@@ -15,14 +15,8 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from nmfspark.blocks.matrix import Array, dense, stored_where, with_data
-from nmfspark.data.columns import (
-    MAX_MASKED_VALUES,
-    FeatureColumn,
-    QualityCounts,
-    as_floats,
-    as_text,
-    map_entries,
-)
+from nmfspark.data.arrow import as_floats, as_text, map_entries
+from nmfspark.data.columns import MAX_MASKED_VALUES, FeatureColumn, QualityCounts
 from nmfspark.data.moments import Raw
 from nmfspark.errors import InputError, quoted_list
 

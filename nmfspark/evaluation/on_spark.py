@@ -15,7 +15,8 @@ from scipy import sparse
 from nmfspark.blocks.codec import arrays_from_bytes, arrays_to_bytes, as_cell
 from nmfspark.blocks.matrix import Array, csr_from_arrays, csr_to_arrays
 from nmfspark.blocks.sampling import uniform
-from nmfspark.data.columns import FeatureColumn, as_text
+from nmfspark.data.arrow import as_text
+from nmfspark.data.columns import FeatureColumn
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.packing import PackedBlock
 from nmfspark.data.table import ScannedTable, merge_stats, pack_with_stats

@@ -14,10 +14,6 @@ from nmfspark.blocks.matrix import (
     Array,
     Arrays,
     SparseRows,
-    Unstored,
-    row_energy,
-    stored_products,
-    with_data,
 )
 from nmfspark.data.auto_scaling import AutoScaling
 from nmfspark.data.folding import Folding, positive_part
@@ -70,6 +66,12 @@ class Model:
     @property
     def k(self) -> int:
         return len(self.output.order)
+
+    @cached_property
+    def empty_columns(self) -> frozenset[str]:
+        """The columns that were null throughout training."""
+        observed = self.scaling.observed
+        return frozenset(s.column for s, span in self.layout.spans() if not observed[span].any())
 
     def require_explanations(self) -> Explanations:
         if self.explanations is None:
@@ -172,7 +174,7 @@ class Model:
         return -negative, positive + negative
 
     @cached_property
-    def _decoder(self) -> tuple[Array, Array]:
+    def decoder(self) -> tuple[Array, Array]:
         """D and o such that `rebuild` is embedding·D + o, for a method that decodes linearly."""
         origin = self.rebuild(np.zeros((1, self.k)))
         return (self.rebuild(np.eye(self.k) * self._code_unit) - origin) / self._code_unit, origin
@@ -189,54 +191,9 @@ class Model:
 
     def rebuild_cells(self, embedding: Array, rows: Array, features: Array) -> Array:
         """Only these cells of `rebuild`, for a method that decodes linearly."""
-        decoder, origin = self._decoder
+        decoder, origin = self.decoder
         products = np.einsum("ij,ji->i", embedding[rows], decoder[:, features])
         return np.asarray(products + origin[0, features])
-
-    def residuals(self, block: Block, embedding: Array) -> Array:
-        """Rebuilt less actual cells of a dense, scaled block, and 0 where a cell is missing."""
-        if self.method.decodes_linearly:
-            decoder, origin = self._decoder
-            # The block's own memory order makes the subtraction one contiguous loop.
-            residuals = np.matmul(embedding, decoder, out=np.empty_like(block.values, np.float64))
-            if origin.any():
-                residuals += origin
-        else:
-            residuals = self.rebuild(embedding)
-        residuals -= block.values
-        if block.missing is not None:
-            residuals *= ~block.missing
-        return np.asarray(residuals)
-
-    def squared_errors(self, block: Block, embedding: Array) -> Array:
-        """Each row's sum of squared errors over its observed cells."""
-        if not isinstance(block.values, SparseRows):
-            return row_energy(self.residuals(block, embedding)) * self.unit**2
-        if isinstance(block.missing, Unstored):
-            cells, (decoder, origin) = block.values.stored, self._decoder
-            rebuilt = stored_products(cells, embedding, decoder) + origin[0, cells.indices]
-            squares = with_data(cells, np.square(rebuilt - cells.data))
-            return np.asarray(squares.sum(axis=1) * self.unit**2)
-        errors = np.empty(len(block))
-        by_tile = np.ones(len(block), bool)
-        if self.method.decodes_linearly:
-            errors = self._sparse_squared_errors(block.values, embedding)
-            by_tile = block.observed_per_row < block.width
-        rows, step = np.flatnonzero(by_tile), tile_rows(block.width)
-        for start in range(0, len(rows), step):
-            tile = rows[start : start + step]
-            errors[tile] = self.squared_errors(block[tile].densified(), embedding[tile])
-        return errors
-
-    def _sparse_squared_errors(self, values: SparseRows, embedding: Array) -> Array:
-        """‖s - cD‖² = ‖s‖² - 2 c·(sDᵀ) + c(DDᵀ)cᵀ, at the cost of the non-zeros s."""
-        decoder, origin = self._decoder
-        decoder = np.vstack([decoder, origin - values.fill])
-        codes = np.hstack([embedding, np.ones((len(embedding), 1))])
-        stored = SparseRows(values.stored.astype(np.float64), np.zeros(values.shape[1]))
-        cross = codes @ (decoder @ decoder.T) - 2 * (stored @ decoder.T)
-        errors = row_energy(stored) + np.einsum("ij,ij->i", codes, cross)
-        return np.asarray(np.maximum(errors, 0) * self.unit**2)
 
     def _unfolded(self, rows: Array) -> Array:
         return self.folding.unfold(rows) if self.folding else rows

@@ -17,6 +17,7 @@ from nmfspark.errors import quoted_list
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.method import Training
 from nmfspark.model.output_map import OutputMap
+from nmfspark.model.row_errors import squared_errors
 from nmfspark.model.scoring import score_rows
 from nmfspark.numerics.nmf import unit_rows
 
@@ -96,7 +97,7 @@ def matched_to(parent: Model, model: Model, sample: Block) -> tuple[Model, Array
 
 
 def _error(model: Model, sample: Block) -> float:
-    squares = model.squared_errors(sample, model.embed(sample))
+    squares = squared_errors(model, sample, model.embed(sample))
     return float(np.sqrt(np.average(squares, weights=sample.weights)))
 
 

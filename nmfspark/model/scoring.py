@@ -16,6 +16,7 @@ from nmfspark.model.explanations.measuring import anomaly_scores
 from nmfspark.model.explanations.reasons import reasons_for
 from nmfspark.model.explanations.segments import ROWS
 from nmfspark.model.fitted import Model
+from nmfspark.model.row_errors import squared_errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +56,13 @@ def score_rows(
         span = slice(start, start + step)
         tile = model.scaling.apply(RawBlock(rows.values[span, :], rows.complete))
         embedding[span] = codes = model.embed(tile)
-        squared_errors = None
+        squares = None
         if row_errors is not None:
-            squared_errors = model.squared_errors(tile, codes)
-            row_errors[span] = np.sqrt(squared_errors / np.maximum(tile.observed_per_row, 1))
+            squares = squared_errors(model, tile, codes)
+            row_errors[span] = np.sqrt(squares / np.maximum(tile.observed_per_row, 1))
         if sums:
             tile = tile if rows.weights is None else replace(tile, weights=rows.weights[span])
-            totals = sum_arrays([totals, assessment_sums(model, tile, squared_errors)])
+            totals = sum_arrays([totals, assessment_sums(model, tile, squares)])
     top_factors = scores = None
     if explain:
         top_factors = model.require_explanations().segments.top_factors(embedding)

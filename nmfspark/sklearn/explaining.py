@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from nmfspark.blocks.matrix import Array
-from nmfspark.blocks.partitions import map_in_threads
 from nmfspark.data.layout import RawBlock
 from nmfspark.model.explanations.reasons import REASON_COUNT, Reason
 from nmfspark.model.explanations.tables import factor_table, profile_table
-from nmfspark.model.fitted import Model
 from nmfspark.model.scoring import score_rows
-from nmfspark.sklearn import inputs
-
-Result = TypeVar("Result")
+from nmfspark.sklearn.fitted import FittedMixin
 
 
-class ExplainingMixin:
-    model_: Model
-
-    if TYPE_CHECKING:
-
-        def _prepare_to_score(self, X: Any) -> Any: ...
-
+class ExplainingMixin(FittedMixin):
     @property
     def factors_(self) -> pd.DataFrame:
         """One row per factor: name, description, share of the rows, and stability."""
@@ -60,9 +49,3 @@ class ExplainingMixin:
         parts = self._map_chunks(X, lambda rows: score_rows(self.model_, rows, reasons=top).reasons)
         rows = (row for part in parts if part is not None for row in part.to_pylist())
         return [[Reason(**reason) for reason in row] for row in rows]
-
-    def _map_chunks(self, X: Any, function: Callable[[RawBlock], Result]) -> list[Result]:
-        data, layout = self._prepare_to_score(X), self.model_.layout
-        return map_in_threads(
-            lambda rows: function(inputs.read(data, layout, rows)), inputs.chunks(data, layout)
-        )

@@ -15,7 +15,8 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from nmfspark.blocks.matrix import Array
-from nmfspark.data.columns import FeatureColumn, as_string, sequence_sizes
+from nmfspark.data.arrow import as_string, sequence_sizes
+from nmfspark.data.columns import FeatureColumn
 from nmfspark.data.inference import (
     check_types,
     infer_layout,

@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from nmfspark.blocks.matrix import Array
-from nmfspark.data.columns import as_lists, as_vectors
+from nmfspark.data.arrow import as_lists, as_vectors
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError
 from nmfspark.model.explanations.tables import factor_table, profile_table

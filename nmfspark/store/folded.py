@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from nmfspark.blocks.matrix import dense
-from nmfspark.data.columns import as_lists
+from nmfspark.data.arrow import as_lists
 from nmfspark.data.packing import PackedBlock
 from nmfspark.errors import InputError
 from nmfspark.model.fitted import Model

@@ -10,7 +10,8 @@ import pandas as pd
 from nmfspark.store.output import next_run_id
 from nmfspark.store.store import Store
 from nmfspark.workflows.inputs import job_session
-from nmfspark.workflows.settings import NameSettings, PromoteSettings, PruneSettings, StoreSettings
+from nmfspark.workflows.maintenance_settings import NameSettings, PromoteSettings, PruneSettings
+from nmfspark.workflows.settings import StoreSettings
 
 log = logging.getLogger(__name__)
 

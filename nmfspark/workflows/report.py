@@ -12,7 +12,7 @@ from nmfspark.report.page import PAGE_START, page
 from nmfspark.report.reading import read
 from nmfspark.store.store import Store
 from nmfspark.workflows.inputs import job_session
-from nmfspark.workflows.settings import ReportSettings
+from nmfspark.workflows.report_settings import ReportSettings
 
 log = logging.getLogger(__name__)
 

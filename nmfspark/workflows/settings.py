@@ -1,5 +1,6 @@
-"""Each job's settings, declared once: flags, config keys and keyword arguments derive from them.
+"""The settings of `train` and `transform`, and those that the other commands share with them.
 
+Each is declared once: flags, config keys and keyword arguments derive from it.
 Nothing here imports pyspark, so bad settings are refused before Spark starts.
 """
 
@@ -9,11 +10,9 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from nmfspark.errors import InputError, unknown_name
-from nmfspark.limits import ABANDONED_AFTER_HOURS
 from nmfspark.locations import Location
 from nmfspark.methods.registry import DEFAULT_METHOD, METHODS, make_method, method_class
 from nmfspark.model.drift import MAX_DRIFT
@@ -24,7 +23,6 @@ from nmfspark.spark.sources.csv.options import CsvOptions
 
 Settings = TypeVar("Settings", bound="StoreSettings")
 _FORCE = "Write --output in spite of the checks, unless a score is not finite."
-_REMOTE_PATH = re.compile(r"(?!file:)[A-Za-z][\w+.-]+:/")
 _RUN_ID = re.compile(r"[\w.:+=@-]{1,128}", re.ASCII)
 _UNSTABLE_FILTER = re.compile(
     r"\b(current_(date|time|timestamp|user)|curdate|localtimestamp|select)\b"
@@ -225,70 +223,3 @@ class TransformSettings(InputSettings):
     )
     reasons: int = like(TrainSettings, "reasons")
     force: bool = option(False, _FORCE)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReportSettings(StoreSettings):
-    run_id: str | None = option(None, "The run or evaluation; by default the latest.", kind=str)
-    report: str | None = option(
-        None, "The HTML file to write; by default report.html in a folder store.", kind=str
-    )
-
-    def __post_init__(self) -> None:
-        _ = self.file
-
-    @property
-    def file(self) -> Path:
-        if self.report:
-            if _REMOTE_PATH.match(self.report):
-                raise InputError("--report must be a path on this machine, such as report.html.")
-            return _local(self.report)
-        store = self.store_location
-        if not store.is_path or _REMOTE_PATH.match(store.text):
-            raise InputError(
-                f"The store {store} is in a catalog or on another file system. Say where the page "
-                "goes with --report PATH."
-            )
-        if not _local(store.text).is_dir():
-            raise InputError(f"There is no store at {store} on this machine. Check --store.")
-        return _local(store.child("report.html").text)
-
-
-def _local(path: str) -> Path:
-    return Path(re.sub("^file:(//(?=/))?", "", path)).expanduser().resolve()
-
-
-@dataclass(frozen=True, kw_only=True)
-class NameSettings(StoreSettings):
-    required = ("store", "names")
-
-    names: dict[str, str] = option(
-        None, 'Such as 3="cash advances". An empty name clears one.', kind=dict
-    )
-    run_id: str | None = option(
-        None, "The run to name; by default the one last promoted, else the latest.", kind=str
-    )
-
-    def __post_init__(self) -> None:
-        self.by_number()
-
-    def by_number(self) -> dict[int, str]:
-        for key in self.names:
-            if not re.fullmatch(r"(factor_)?[0-9]+", key):
-                raise InputError(f"{key!r} is not a factor's number. Write it as 3=NAME.")
-        return {int(key.removeprefix("factor_")): name for key, name in self.names.items()}
-
-
-@dataclass(frozen=True, kw_only=True)
-class PromoteSettings(StoreSettings):
-    run_id: str | None = option(None, "The run to score with; by default the latest.", kind=str)
-
-
-@dataclass(frozen=True, kw_only=True)
-class PruneSettings(StoreSettings):
-    required = ("store", "keep")
-
-    keep: int = option(None, "How many of the newest runs to keep.", kind=int, low=1)
-    abandoned_after_hours: float = option(
-        ABANDONED_AFTER_HOURS, "A job on another host that is silent this long has died.", low=0
-    )

@@ -52,7 +52,8 @@ from nmfspark.workflows.identity import (
 from nmfspark.workflows.inputs import Data, job_session, open_source, select_rows, settings_for
 from nmfspark.workflows.lineage import Parent, find_parent, with_scale_of
 from nmfspark.workflows.publishing import Refused, open_output
-from nmfspark.workflows.settings import ReportSettings, TrainSettings
+from nmfspark.workflows.report_settings import ReportSettings
+from nmfspark.workflows.settings import TrainSettings
 from nmfspark.workflows.summary import Run, notes_on, notes_on_weights
 from nmfspark.workflows.tracking import Experiment
 from nmfspark.workflows.train_output import TrainOutput

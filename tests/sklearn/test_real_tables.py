@@ -13,7 +13,8 @@ from scipy import sparse
 
 from nmfspark import InputError
 from nmfspark.data import inference
-from nmfspark.data.columns import FeatureColumn, as_vectors
+from nmfspark.data.arrow import as_vectors
+from nmfspark.data.columns import FeatureColumn
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.methods import N2MFN2, PCA
 from nmfspark.methods.registry import METHODS

@@ -11,7 +11,7 @@ from nmfspark import InputError, report
 from nmfspark.cli import main
 from nmfspark.model.metric_row import MetricRow
 from nmfspark.store.schemas import EvaluationRow, now
-from nmfspark.workflows.settings import ReportSettings
+from nmfspark.workflows.report_settings import ReportSettings
 from tests.report.reported import Parsed, made_evaluation
 from tests.tables import planted, read_delta
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmfspark.blocks.matrix import Array, Arrays
-from nmfspark.data.columns import as_floats, as_text
+from nmfspark.data.arrow import as_floats, as_text
 from nmfspark.data.inference import is_number
 from nmfspark.model.explanations.segments import ratio
 

@@ -13,7 +13,8 @@ from pyspark.sql import types as T
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.blocks.sampling import key_grid_of, with_keys
-from nmfspark.data.columns import QualityCounts, as_lists
+from nmfspark.data.arrow import as_lists
+from nmfspark.data.columns import QualityCounts
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.packing import PackedBlock
 from nmfspark.data.table import TableStats, quality_counts_from_arrays

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, NumericType
 
-from nmfspark.data.columns import as_floats
+from nmfspark.data.arrow import as_floats
 from nmfspark.data.inference import resolve
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.table import TableStats
