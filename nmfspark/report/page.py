@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from nmfspark.credentials import recorded_settings
 from nmfspark.evaluation.names import CLASSIFICATION, CLUSTERING, LEVEL, UNREDUCED
 from nmfspark.evaluation.ranking import RULE
 from nmfspark.model.overview import top_features
@@ -42,7 +43,7 @@ def page(data: RunData | EvaluationData) -> str:
         template, context = "run.html", _run_context(data)
     else:
         template, context = "evaluation.html", _evaluation_context(data)
-    settings = json.loads(data.row.settings)
+    settings = recorded_settings(json.loads(data.row.settings))  # 0.1.0 stored them as typed
     return PAGE_START + environment.get_template(template).render(
         context,
         data=data,

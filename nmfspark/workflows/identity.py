@@ -7,6 +7,7 @@ import json
 import secrets
 from dataclasses import asdict
 
+from nmfspark.credentials import recorded_settings
 from nmfspark.errors import InputError
 from nmfspark.locations import Location
 from nmfspark.methods.registry import make_method
@@ -35,12 +36,12 @@ def settings_text(settings: TrainSettings | EvaluateSettings) -> str:
         chosen["options"] = {method.name: vars(method) for method in settings.chosen_methods()}
     for name in chosen.keys() & {"input", "output"}:
         chosen[name] = chosen[name] and str(Location.parse(chosen[name], bare_is_table=True))
-    return json.dumps(chosen, sort_keys=True)
+    return json.dumps(recorded_settings(chosen), sort_keys=True)
 
 
 def changed_settings(before: str, now: str) -> list[str]:
     """What differs. A setting or option that an earlier release lacked had its default there."""
-    old, new = json.loads(before), json.loads(now)
+    old, new = recorded_settings(json.loads(before)), json.loads(now)
     defaults = {name: declared.default for name, declared in options_of(TrainSettings).items()}
     if "method" in new and old.get("method") == new["method"]:
         options = json.loads(json.dumps(vars(make_method(new["method"], {})))) | old["options"]

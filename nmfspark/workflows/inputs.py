@@ -12,6 +12,7 @@ from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType
 
+from nmfspark.credentials import without_credentials
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError
 from nmfspark.progress import showing_log
@@ -51,7 +52,7 @@ def job_session(settings: StoreSettings, frame: DataFrame | None = None) -> Iter
         else:
             spark = frame.sparkSession
         require_delta(spark)
-        with plain_errors():
+        with plain_errors(getattr(settings, "where", None)):
             yield spark
 
 
@@ -96,7 +97,8 @@ def filtered(frame: DataFrame, where: str | None) -> DataFrame:
         rows = frame.where(where) if where else frame
         _ = rows.schema  # Connect analyses a plan only when asked
     except (AnalysisException, ParseException) as error:
-        reason = str(error).strip().splitlines()[0].partition(" SQLSTATE")[0]
+        reason = without_credentials(str(error), where).strip().splitlines()[0]
+        reason = reason.partition(" SQLSTATE")[0]
         raise InputError(f"--where is not a valid condition on this table. {reason}") from None
     return rows
 

@@ -11,7 +11,9 @@ from typing import NamedTuple
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.model.auto_k import AUTO
 from nmfspark.model.fitted import Model
+from nmfspark.store.output import Output
 from nmfspark.store.schemas import RunRow
+from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.workflows.identity import changed_settings, settings_text
 from nmfspark.workflows.settings import TrainSettings
 
@@ -34,30 +36,46 @@ def with_scale_of(stored: str, settings: TrainSettings) -> TrainSettings:
     return replace(settings, scale=json.loads(stored)["scale"])
 
 
+def lineages_in_use(
+    tables: Tables, runs: Sequence[RunRow], output: Output | None
+) -> list[set[str | None]]:
+    """The promoted run's lineage, then that of the job's own `output`, then those of any output."""
+    lineages = {run.run_id: run.lineage for run in runs}
+    if len(set(lineages.values())) < 2:
+        return []  # there is no choice to make, so spare the reads
+    promoted, published = run_concurrently(tables.promoted, tables.publications)
+    return [
+        {lineages.get(promoted)},
+        {lineages.get(output.run_id or "") if output else None},
+        {lineages.get(last.run_id, last.lineage) for last in published.values()},
+    ]
+
+
 def find_parent(
     runs: Sequence[RunRow],
     settings: TrainSettings,
     layout: FeatureLayout,
     load: Callable[[str], Model],
     scale_is_given: bool,
-    published: str | None = None,
+    in_use: Sequence[set[str | None]] = (),
 ) -> Parent:
-    """The newest run with the same settings and columns, if possible in the lineage of `published`.
+    """The newest run with the same settings and columns, if possible of a lineage `in_use`.
 
-    That is the run which the job's output holds. Where the same flags choose the columns, the
-    table may have gained or lost some of them.
+    Where the same flags choose the columns, the table may have gained or lost some of them.
     """
     inputs = {(source.column, source.kind) for source in layout.inputs}
     newest = {run.lineage: run for run in runs}
-    in_output = next((run.lineage for run in runs if run.run_id == published), None)
+    wanted = settings_text(settings)
 
-    def preference(run: RunRow) -> tuple[bool, bool, datetime]:
-        """A trial, with --fresh or another scale, must not take over a schedule."""
+    def preference(run: RunRow) -> tuple[list[bool], bool, bool, datetime]:
+        """A trial, with --fresh, another scale or its own output, must not take over a schedule."""
+        used = [run.lineage in lineages for lineages in in_use]
         has_default_scale = json.loads(run.settings)["scale"] in _DEFAULT_SCALES
-        return run.lineage == in_output, has_default_scale, run.finished_at
+        has_same_output = any(used) and "output" not in changed_settings(run.settings, wanted)
+        return used, has_same_output, has_default_scale, run.finished_at
 
     for run in sorted(newest.values(), key=preference, reverse=True):
-        changed = set(changed_settings(run.settings, settings_text(settings)))
+        changed = set(changed_settings(run.settings, wanted))
         if changed & (_FIT if scale_is_given else _FIT - {"scale"}):
             continue
         own = with_scale_of(run.settings, settings)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from nmfspark.credentials import recorded_settings
 from nmfspark.errors import InputError
 from nmfspark.locations import Location, redact
 from nmfspark.model.drift import Profile
@@ -37,7 +38,7 @@ def open_output(tables: Tables, settings: TrainSettings | TransformSettings) -> 
 
 def selection(settings: TrainSettings | TransformSettings, ids: Sequence[str]) -> str:
     """Which rows of the source an output holds, under which ids, and with how many reasons."""
-    chosen = {"id": list(ids), "where": settings.where, "long": settings.long}
+    chosen = recorded_settings({"id": list(ids), "where": settings.where, "long": settings.long})
     return json.dumps(chosen | ({"reasons": settings.reasons} if settings.reasons else {}))
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from nmfspark.credentials import recorded
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.table import ScannedTable, new_packer
 from nmfspark.errors import InputError
@@ -50,7 +51,7 @@ from nmfspark.workflows.identity import (
     settings_text,
 )
 from nmfspark.workflows.inputs import Data, job_session, open_source, select_rows, settings_for
-from nmfspark.workflows.lineage import Parent, find_parent, with_scale_of
+from nmfspark.workflows.lineage import Parent, find_parent, lineages_in_use, with_scale_of
 from nmfspark.workflows.publishing import Refused, open_output
 from nmfspark.workflows.report_settings import ReportSettings
 from nmfspark.workflows.settings import TrainSettings
@@ -176,11 +177,8 @@ class _Job:
     def _parent(self, layout: FeatureLayout, has_scale: bool) -> Parent:
         if self.settings.fresh:
             return Parent(self.settings)
-        output = self.output.output
-        published = output.run_id if output else None
-        return find_parent(
-            self.runs, self.settings, layout, self.tables.model, has_scale, published
-        )
+        in_use = lineages_in_use(self.tables, self.runs, self.output.output)
+        return find_parent(self.runs, self.settings, layout, self.tables.model, has_scale, in_use)
 
     def _attempt(
         self, layout: FeatureLayout, data_id: str, last: Parent, earlier: Attempt | None
@@ -190,7 +188,8 @@ class _Job:
         # Only a snapshot proves that two runs read the same rows. Without ids, rows are numbered
         # in the order of this scan, which the next may not repeat.
         snapshot = data_id if self.source.fingerprint and self.columns.ids else self.run_id
-        input_id = digest(snapshot, self.settings.where, asdict(layout), self.columns.key_columns)
+        where = self.settings.where and recorded(self.settings.where)
+        input_id = digest(snapshot, where, asdict(layout), self.columns.key_columns)
         return Attempt(settings_text(self.settings), data_id, input_id, last.run_id)
 
     def _fit_and_write(

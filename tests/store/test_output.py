@@ -8,6 +8,7 @@ import pytest
 from nmfspark import InputError, Store
 from nmfspark.store import changes
 from tests.store.night import ROWS, Night
+from tests.tables import as_frame
 
 pytestmark = pytest.mark.slow
 
@@ -66,6 +67,39 @@ def test_ids_keep_their_type_and_columns_their_comments(night):
     assert night.output()["id"].min() == 2**40
     schema = night.spark.read.format("delta").load(str(night.out)).schema
     assert schema["factor_1"].metadata == {"comment": "high spend"}
+
+
+def test_a_wider_id_turns_an_incremental_night_into_a_full_one(night):
+    before, wide = night.output(), ROWS.assign(id=ROWS["id"].astype("int64") + 2**40)
+    writer = as_frame(night.spark, wide).write.format("delta").mode("overwrite")
+    writer.option("overwriteSchema", True).save(str(night.source))
+    assert night.score(incremental=True).mode == "full"
+    after = night.output()
+    assert after["id"].tolist() == wide["id"].tolist()
+    np.testing.assert_allclose(*(t.filter(like="factor_") for t in (after, before)), atol=1e-5)
+
+    night.sql(f"DELETE FROM {{source}} WHERE id = {2**40}")
+    assert night.score(incremental=True).mode == "incremental"
+    assert night.output()["id"].tolist() == wide["id"].tolist()[1:]
+
+
+def test_infinity_is_never_published_even_by_force(night):
+    night.train("linear", scale="standard", output=night.out)
+    night.sql("UPDATE {source} SET x1 = double('inf') WHERE id = 7")
+    with night.refused("Infinity in 'x1': 1 cell"):
+        night.score(incremental=True, force=True)
+    night.sql("UPDATE {source} SET x1 = 1e60 WHERE id = 7")  # its factors overflow a float
+    for incremental in (True, False):
+        with night.refused("scores of 1 row.* are not finite"):
+            night.score(incremental=incremental, force=True)
+
+
+def test_a_trial_does_not_divert_a_schedule_that_trains_without_an_output(night):
+    night.train("trial", scale="standard")
+    assert night.train("monthly").row.parent_run_id == "first"
+    assert night.score().run_id == "monthly"
+    Store(night.store).promote("trial")
+    assert night.train("chosen").row.parent_run_id == "trial"
 
 
 def test_only_a_refit_or_a_choice_moves_the_output(night):

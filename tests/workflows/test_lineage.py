@@ -13,7 +13,7 @@ def layout(columns):
     return FeatureLayout(tuple(FeatureColumn(name, "number") for name in columns))
 
 
-def parent_of(runs, columns="abcd", published=None, **given):
+def parent_of(runs, columns="abcd", in_use=(), **given):
     """`runs` maps each earlier run, oldest first and with the features a to d, to its settings."""
     rows = [
         SimpleNamespace(
@@ -27,17 +27,20 @@ def parent_of(runs, columns="abcd", published=None, **given):
     ]
     model = SimpleNamespace(layout=layout("abcd"))
     settings = TrainSettings(store="store", k=2, **given)
-    found = find_parent(
-        rows, settings, layout(columns), lambda _: model, "scale" in given, published
-    )
+    found = find_parent(rows, settings, layout(columns), lambda _: model, "scale" in given, in_use)
     return found.run_id, found.settings.scale
 
 
-def test_a_trial_does_not_take_over_the_schedule_that_writes_an_output():
+def test_a_trial_does_not_take_over_the_schedule_whose_runs_are_in_use():
     runs = {"monthly": {}, "fresh": {"fresh": True}, "trial": {"scale": "standard"}}
-    assert parent_of(runs, published="monthly") == ("monthly", "auto")
-    assert parent_of(runs, published="monthly", scale="standard") == ("trial", "standard")
+    assert parent_of(runs, in_use=[{"monthly"}]) == ("monthly", "auto")
+    assert parent_of(runs, in_use=[{"monthly"}], scale="standard") == ("trial", "standard")
     assert parent_of(runs) == ("trial", "standard")
+
+
+def test_a_trial_with_an_output_of_its_own_does_not_take_over_either():
+    runs = {"monthly": {}, "trial": {"fresh": True, "id": ("id",), "output": "trial"}}
+    assert parent_of(runs, in_use=[{"monthly", "trial"}]) == ("monthly", "auto")
 
 
 def test_a_run_that_takes_the_label_as_a_feature_is_no_refit():

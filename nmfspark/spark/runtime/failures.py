@@ -4,9 +4,10 @@ import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
+from nmfspark.credentials import without_credentials
 from nmfspark.errors import InputError
-from nmfspark.locations import redact
 
 # A JVM error's Python class depends on the platform, so failures are known by their text.
 # Each pattern matches the part of that text which the message quotes.
@@ -33,8 +34,12 @@ _MESSAGES = {
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
-    """Other errors pass unchanged, unless their traceback would show a credential."""
+def plain_errors(where: str | None = None) -> Iterator[None]:
+    """Other errors pass unchanged, unless their traceback would show a credential.
+
+    `where` is the user's filter, parts of which Spark's errors quote.
+    """
+    redact = partial(without_credentials, typed=where)
     try:
         yield
     except Exception as error:

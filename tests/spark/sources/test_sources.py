@@ -11,6 +11,7 @@ from pyarrow import orc
 from pyspark.errors import AnalysisException
 
 from nmfspark.errors import InputError
+from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.spark.sources.csv.options import CsvOptions
 from nmfspark.spark.sources.source import read_source
 
@@ -250,6 +251,7 @@ FAULTS = {
     "line 4 of a.csv is the total": {"t/a.csv": "id,x\na,1\nb,2\nTotal,3\n"},
     "'oops'": {"t/a.json": '{"x": 1}\n{"x": "oops"}\n'},
     "one whole object": {"t/a.json": '{"x":\n1}\n'},
+    "line 4 of b.json": {"t/a.json": "{}", "t/b.json": "{'x': NaN}\n\n[{}]\n7\n{\n"},
     "Cannot read": {"t/a.parquet": "not Parquet at all"},
 }
 
@@ -260,6 +262,15 @@ def test_faults_give_one_plain_line(spark, tmp_path, message, files):
     with pytest.raises(InputError, match=re.escape(message)) as raised:
         read(spark, tmp_path / "t")
     assert "\n" not in str(raised.value)
+
+
+def test_a_malformed_json_line_is_counted_from_the_start_of_a_split_file(spark, tmp_path):
+    write(tmp_path, {"a.json": '{"x": 1}\r\n' * 40 + '{"x": 1\r\n{"x": 1}\r\n'})
+    with (
+        temporary_conf(spark, {"spark.sql.files.maxPartitionBytes": 150}),
+        pytest.raises(InputError, match="line 41 of a.json"),
+    ):
+        read(spark, tmp_path)
 
 
 @pytest.mark.parametrize(
