@@ -40,7 +40,7 @@ class Block:
     values: Matrix  # rows × n, in either memory order; a missing cell holds its column's mean
     missing: Mask | None = None  # rows × n booleans, sparse with sparse values; None if complete
     weights: Array | None = None  # how many rows each stands for; in a sample, relative to 1
-    labels: Array | None = None  # class numbers, -1 where null; only for supervised methods
+    labels: Array | None = None  # class numbers, -1 where null; or floats, NaN where null
     keys: Array | None = None  # in a sample, a uniform uint64 hash of the row
 
     def __len__(self) -> int:

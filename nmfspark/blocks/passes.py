@@ -34,7 +34,7 @@ class Blocks:
     second_moments: Array | None = None  # XᵀX / rows, if the scan has summed them already
     weighted_rows: int | None = None  # in a weighted table, the rows themselves
     steps: tuple[Step, ...] = ()
-    _samples: dict[tuple[int, int, bool], Sample] = field(default_factory=dict)
+    _samples: dict[tuple[int, int, bool, tuple[float, ...]], Sample] = field(default_factory=dict)
 
     @staticmethod
     def of(block: Block) -> Blocks:
@@ -76,18 +76,21 @@ class Blocks:
         """
         return sampling.top(self.aggregate, self.rows, score, count, seed)
 
-    def sample(self, size: int, seed: int, by_energy: bool = True) -> Sample:
+    def sample(
+        self, size: int, seed: int, by_energy: bool = True, favour: tuple[float, ...] = ()
+    ) -> Sample:
         """At most `size` distinct rows, weighted to stand for the table, in a random order.
 
         It depends on the rows' values alone, not on their order or partitioning. It is drawn
-        before any `map`, and only once for the same arguments.
+        before any `map`, and only once for the same arguments. `favour` multiplies the chances
+        of the unlabelled rows, and then of each class.
         """
-        request = (size, seed, by_energy)
+        request = (size, seed, by_energy, favour)
         if request not in self._samples:
             source = replace(self, steps=())
             energy = self.energy if by_energy else 0.0
             self._samples[request] = sampling.draw(
-                source.aggregate, self.rows, energy, size, seed, self.weighted_rows
+                source.aggregate, self.rows, energy, size, seed, self.weighted_rows, favour
             )
         drawn = self._samples[request]
         return replace(drawn, block=_through(self.steps, drawn.block))

@@ -64,6 +64,11 @@ def uniform(keys: Array, stream: int = 0) -> Array:
     return np.asarray(((mix(keys + np.uint64(stream + 1)) >> np.uint64(11)) + 1.0) / 2.0**53)
 
 
+def label_groups(labels: Array) -> Array:
+    """0 for an unlabelled row; else its class counted from 1, or 1 if the label is a number."""
+    return np.asarray(~np.isnan(labels) if labels.dtype.kind == "f" else labels + 1, np.intp)
+
+
 def draw(
     aggregate: Aggregate,
     rows: float,
@@ -71,11 +76,14 @@ def draw(
     size: int,
     seed: int,
     weighted_rows: int | None = None,
+    favour: tuple[float, ...] = (),
 ) -> Sample:
     """Sample in one pass, or more if rows repeat a lot. An `energy` of 0 samples uniformly."""
     merge = partial(_merge_best, count=size + 1)
     for steps in _KEY_GRIDS:
-        candidates = partial(_candidates, energy=energy, count=size + 1, seed=seed, steps=steps)
+        candidates = partial(
+            _candidates, energy=energy, count=size + 1, seed=seed, steps=steps, favour=favour
+        )
         # Enough rows clear this priority unless they repeat, so tasks need not send the others.
         floor = (weighted_rows or rows) / (1.2 * size + 50)
         best = aggregate(partial(candidates, floor=floor, common=None), merge)
@@ -132,6 +140,7 @@ def _candidates(
     count: int,
     seed: int,
     steps: int,
+    favour: tuple[float, ...],
     floor: float,
     common: Array | None,
 ) -> Arrays:
@@ -145,6 +154,8 @@ def _candidates(
             importance = np.ones(len(block))
             if energy > 0:
                 importance += row_energy(rounded) / np.float32(energy * steps**2)
+            if favour and block.labels is not None:
+                importance *= np.array(favour)[label_groups(block.labels)]
             first, second = (keys.view(np.uint32).reshape(-1, 2) % _BUCKETS).T
             copies = 1.0 if block.weights is None else block.weights.astype(np.float64)
             np.add.at(buckets[0], first, copies)
@@ -213,7 +224,9 @@ def _keys(rounded: Matrix, labels: Array | None, seed: int) -> Array:
     coefficients, multipliers = _hash_constants(rounded.shape[1])
     keys = (rounded @ coefficients).astype(np.int64).view(np.uint64) @ multipliers
     if labels is not None:
-        keys = mix(keys) + labels.astype(np.uint64)
+        is_number = labels.dtype.kind == "f"  # NaN and 0 each have several bit patterns
+        bits = np.nan_to_num(labels + 0.0, nan=np.pi).view(np.int64) if is_number else labels
+        keys = mix(keys) + bits.astype(np.uint64)
     return mix(keys + mix(np.array([seed + 1], np.uint64)))
 
 

@@ -81,6 +81,10 @@ class FeatureColumn:
             found = pc.coalesce(found, respelt)
         return np.asarray(found.fill_null(-1))
 
+    def as_labels(self, values: pa.Array) -> Array:
+        """Class numbers with -1 for null, or for a number, floats with NaN."""
+        return as_floats(values) if self.kind == "number" else self.codes(values)
+
     def read(self, column: pa.Array, quality_counts: QualityCounts) -> Raw:
         """rows × width, for every kind but numbers, which are read side by side."""
         if self.kind == "category":

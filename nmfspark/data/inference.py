@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from nmfspark.data.arrow import as_text, is_vector, map_entries
 from nmfspark.data.columns import FeatureColumn, Kind
+from nmfspark.data.labels import is_quantity, may_be_quantity
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError, quoted_list, unknown_name
 from nmfspark.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_FEATURES
@@ -67,21 +68,35 @@ def infer_layout(
     find_vocabularies: Callable[[Sequence[str]], Vocabularies],
     find_elements: Callable[[str], tuple[int, tuple[str, ...]]],
     if_few: Collection[str] = (),
+    numeric_label: bool = False,
 ) -> FeatureLayout:
     """The layout of `columns`. The two finders read data, and are called only when needed.
 
     `find_elements` gives the length of a column's first array or vector (0 if it has none), and
     its elements' names if they have any. A column in `if_few` is a category if
-    `find_vocabularies` gives its values, and is otherwise left out.
+    `find_vocabularies` gives its values, and is otherwise left out. The label is classes, unless
+    `numeric_label` is set and it has many numbers.
     """
     categorical = {*categorical, *if_few}
     kinds = {name: _kind(schema.field(name), name in categorical) for name in columns}
     _refuse_too_many(len(columns), MAX_COLUMNS, "feature columns", "Pack them into one array")
     encoded = [name for name, kind in kinds.items() if kind in ("category", "entries")]
+    vocabularies: Vocabularies = {}
+    label_kind: Kind = "category"
     if label is not None:
-        _kind(schema.field(label), categorical=True)
-        encoded.append(label)
-    vocabularies = find_vocabularies(encoded) if encoded else {}
+        _kind(field := schema.field(label), categorical=True)
+        if numeric_label and label in columns:
+            raise InputError(
+                f"The label {label!r} is also a feature, so scoring would need the answer. Take it "
+                "out of the features."
+            )
+        if numeric_label and may_be_quantity(field.type):
+            vocabularies = find_vocabularies([label])  # alone, as it may stop at the cap
+            if is_quantity(field.type, len(vocabularies.get(label, ()))):
+                label_kind = "number"
+        else:
+            encoded.append(label)
+    vocabularies |= find_vocabularies(encoded) if encoded else {}
     kinds = {n: kind for n, kind in kinds.items() if n in vocabularies or n not in if_few}
 
     def describe(name: str, kind: Kind) -> FeatureColumn:
@@ -100,7 +115,7 @@ def infer_layout(
         return source
 
     inputs = tuple(describe(name, kind) for name, kind in kinds.items())
-    layout = FeatureLayout(inputs, None if label is None else describe(label, "category"))
+    layout = FeatureLayout(inputs, None if label is None else describe(label, label_kind))
     _refuse_too_many(layout.width, MAX_FEATURES, "features", "Drop or hash the rare ones")
     if repeated := [name for name, times in Counter(layout.features).items() if times > 1]:
         raise InputError(

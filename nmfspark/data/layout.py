@@ -45,11 +45,18 @@ class RawBlock:
     absent: str = "zero"
     weights: Array | None = None  # how many copies each row counts as in a fit; 1 if None
 
+    def labelled(self, label: FeatureColumn, labels: Array) -> RawBlock:
+        """With these values of `label`. As in the features, infinities are counted and blanked."""
+        if not (infinite := np.isinf(labels)).any():
+            return replace(self, labels=labels)
+        counts = self.quality_counts + Counter({("infinite", label.column): int(infinite.sum())})
+        return replace(self, labels=np.where(infinite, np.nan, labels), quality_counts=counts)
+
 
 @dataclass(frozen=True)
 class FeatureLayout:
     inputs: tuple[FeatureColumn, ...]
-    label: FeatureColumn | None = None  # the classes, when the method is supervised
+    label: FeatureColumn | None = None  # classes or a number, if the method learns from one
     absent: str = "zero"
 
     @cached_property

@@ -42,6 +42,7 @@ def fit_model(
     if (was_completing or _few_are_observed(table)) and settings.scale != "counts":
         settings = replace(settings, method=settings.method.for_observed_cells() or settings.method)
     method, layout = settings.method, table.layout
+    method.label_to_read(layout.label and layout.label.column, "the label")
     k = settings.factors_for(layout)
     prepared = _scaled(table, settings, None if rescale else parent)
     scaled, scaling, unit = prepared.blocks, prepared.scaling, prepared.unit
@@ -67,7 +68,7 @@ def fit_model(
     training.notes += prepared.notes
 
     def fit(start: Arrays | None) -> tuple[Model, Training]:
-        own = replace(training, start=start, listener=listener)
+        own = replace(training, start=start, listener=listener, label=layout.label)
         own.metrics, own.notes = list(own.metrics), list(own.notes)
         arrays = method.fit(data, own)
         output = method.output_map(arrays, data, own)

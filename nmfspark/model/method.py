@@ -14,10 +14,13 @@ from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import Sample
+from nmfspark.data.columns import FeatureColumn
 from nmfspark.data.folding import Folding
 from nmfspark.errors import InputError
 from nmfspark.model.output_map import OutputMap
 from nmfspark.options import option, options_of
+
+LABEL_EFFECTS = "label_effects"  # among the arrays of a model with a head: k × classes, or k × 1
 
 
 class Metric(NamedTuple):
@@ -63,6 +66,7 @@ class Training:
     stop_reason: StopReason = StopReason.SOLVED
     notes: list[str] = field(default_factory=list)  # sentences for the summary
     folding: Folding | None = None  # how the blocks were folded, if the method folds
+    label: FeatureColumn | None = None  # what `Block.labels` holds
 
     def record(
         self,
@@ -87,6 +91,7 @@ class Method(ABC):
     centres: ClassVar[bool] = False  # ignores the means, so it gets centred blocks at any scale
     supervised: ClassVar[bool] = False  # needs `Block.labels`
     uses_labels: ClassVar[bool] = False  # reads them if there are any, without needing them
+    takes_numeric_label: ClassVar[bool] = False  # as well as classes
     needs_only_moments: ClassVar[bool] = False  # makes no pass if given `Blocks.second_moments`
     warm_starts: ClassVar[bool] = False  # can start from `Training.start`
     counts_copies: ClassVar[bool] = True  # a repeated row, and so a weighted one, counts for more
@@ -122,6 +127,11 @@ class Method(ABC):
         """The length of a progress bar, if the method has one."""
         return getattr(self, "max_epochs", None)
 
+    @property
+    def needs_label(self) -> bool:
+        """With these options."""
+        return self.supervised
+
     def require_inverse(self) -> None:
         if not self.invertible:
             raise InputError(
@@ -137,7 +147,12 @@ class Method(ABC):
         """The user's label column if this method learns from it. `setting` is how they name one."""
         if self.supervised and label is None:
             raise InputError(f"{self.name} learns from classes. Name their column with {setting}.")
-        return label if self.supervised or self.uses_labels else None
+        if self.needs_label and label is None:
+            raise InputError(
+                f"Supervision needs a label. Name its column with {setting}, or set supervision "
+                "to 0."
+            )
+        return label if self.needs_label or self.uses_labels else None
 
     @abstractmethod
     def fit(self, data: Blocks, training: Training) -> Arrays:
@@ -185,10 +200,17 @@ class Method(ABC):
         """The canonical order, sign and scale of the factors."""
         return OutputMap.identity(training.k)
 
-    def draw(self, data: Blocks, training: Training, rows: int, by_energy: bool = True) -> Sample:
+    def draw(
+        self,
+        data: Blocks,
+        training: Training,
+        rows: int,
+        by_energy: bool = True,
+        favour: tuple[float, ...] = (),
+    ) -> Sample:
         """The user's `sample_size` rows, or else `rows` if the driver can afford them."""
         size = self.sample_size or min(rows, max(data.max_sample_rows, 4 * training.k))
-        return data.sample(size, training.seed, by_energy)
+        return data.sample(size, training.seed, by_energy, favour)
 
 
 @dataclass(frozen=True)

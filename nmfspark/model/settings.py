@@ -56,6 +56,11 @@ class FitSettings:
                     "The scale counts takes an absent cell as 0, so absent cannot be missing. "
                     "Use the scale auto for ratings and readings."
                 )
+            if getattr(self.method, "supervision", 0):
+                raise InputError(
+                    "Supervision cannot take absent cells as missing. Set absent to zero, or "
+                    "supervision to 0."
+                )
             if not (method := self.method.for_observed_cells()):
                 raise InputError(
                     f"{self.method.name} cannot take absent cells as missing. Only n2mfn2 in its "

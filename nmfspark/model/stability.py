@@ -77,7 +77,9 @@ def _factors(method: Method, training: Training, sample: Block, rows: Block) -> 
     """Fit some folded `rows`. A factor is its component, or else its codes for all of `sample`."""
     if len(rows) <= training.k:
         raise InputError(f"{training.k} factors need more than {len(rows)} rows.")
-    quiet = Training(training.k, training.seed, training.features, folding=training.folding)
+    quiet = Training(
+        training.k, training.seed, training.features, folding=training.folding, label=training.label
+    )
     arrays = method.fit(Blocks.of(rows), quiet)
     components = method.components(arrays)
     return _centred(method.encode(arrays, sample).T) if components is None else components

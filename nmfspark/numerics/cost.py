@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 
 from nmfspark.blocks.matrix import Array, Arrays
+from nmfspark.numerics.head import HEAD
 from nmfspark.numerics.network import Network
 
 
@@ -40,11 +41,12 @@ class Objective:
             name: (sums[name] * per_cell).astype(array.dtype, copy=False)
             for name, array in weights.items()
         }
-        extra = 0.0
+        extra, head = float(sums.get("label_loss", 0)) * per_cell, network.wiring.head
         for strength, term in (
             (self.penalty / width**2, _distance_from_identity),
             (self.tie / width, _distance_from_transpose),
             (self.anchor / width, self._distance_from_start),
+            (head.restraint * head.error / width if head else 0, self._supervised_distance),
         ):
             if strength:
                 distance, pulls = term(network)
@@ -55,7 +57,20 @@ class Objective:
 
     def _distance_from_start(self, network: Network) -> tuple[float, Arrays]:
         moved = {name: network.weights[name] - start for name, start in self.start.items()}
-        return sum(float(np.vdot(move, move)) for move in moved.values()) / 2, moved
+        return _half_squares(moved), moved
+
+    def _supervised_distance(self, network: Network) -> tuple[float, Arrays]:
+        """Of the encoder from its start, and of the head from 0. Biases are free."""
+        encoder = network.wiring.encoder
+        names = [name for layer in encoder for name in (layer.weight, layer.guide) if name]
+        moved = {name: network.weights[name] - self.start[name] for name in names}
+        moved[HEAD] = network.weights[HEAD].copy()
+        moved[HEAD][-1] = 0
+        return _half_squares(moved), moved
+
+
+def _half_squares(arrays: Arrays) -> float:
+    return sum(float(np.vdot(array, array)) for array in arrays.values()) / 2
 
 
 def _distance_from_transpose(network: Network) -> tuple[float, Arrays]:

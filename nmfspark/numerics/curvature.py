@@ -10,6 +10,7 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays
+from nmfspark.numerics.head import HEAD, is_labelled, with_ones
 from nmfspark.numerics.network import Network
 from nmfspark.numerics.spectrum import Spectrum, row_shares
 
@@ -43,6 +44,8 @@ class Curvature:
         for index in reversed(range(len(outputs))):
             layer, onward = layers[index], network.weights[layers[index + 1].weight]
             curvature = (onward if curvature is None else onward @ curvature) @ onward.T
+            if network.wiring.head and index == len(network.wiring.encoder) - 1:
+                curvature += self._through_head(network, outputs[index], sample)
             if layer.activation.slope:
                 slopes = layer.activation.slope(outputs[index]).astype(shares.dtype)
                 curvature *= (slopes * shares) @ slopes.T
@@ -51,6 +54,18 @@ class Curvature:
             self._at_output |= {
                 name: inverse for name in (layer.weight, layer.bias, layer.guide) if name
             }
+
+    def _through_head(self, network: Network, codes: Array, sample: Block) -> Array:
+        """Keep the head's own two factors, and return what it adds to the codes' curvature."""
+        head, weights = network.wiring.head, network.weights[HEAD]
+        assert head is not None and sample.labels is not None
+        inputs, shares = with_ones(codes), row_shares(sample) * is_labelled(sample.labels)
+        at_scores = head.curvature(weights, codes, shares)
+        moment = (inputs * shares) @ inputs.T / shares.sum()
+        pull = head.restraint * head.error / at_scores.diagonal().mean()
+        self._at_input[HEAD] = np.linalg.inv(_damped(moment, pull))
+        self._at_output[HEAD] = np.linalg.inv(at_scores)
+        return np.asarray(weights[:-1] @ at_scores @ weights[:-1].T)
 
     def solve(self, gradients: Arrays, free: Arrays) -> Arrays:
         """Curvature⁻¹ · gradients. `free` marks the entries of bounded arrays that may move."""

@@ -17,6 +17,7 @@ from nmfspark.blocks.matrix import Array, Arrays, Matrix, SparseRows, dense, row
 from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.numerics.activations import ACTIVATIONS, Activation
 from nmfspark.numerics.filling import filled
+from nmfspark.numerics.head import HEAD, Head
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Layer:
 class Wiring:
     encoder: tuple[Layer, ...]
     decoder: tuple[Layer, ...]
+    head: Head | None = None  # only in supervised training
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -99,7 +101,10 @@ class Network:
         return block
 
     def sums(self, block: Block) -> Arrays:
-        """Weighted sums over the rows: `rows`, `loss` (½ squared error), and its gradients."""
+        """Weighted sums over the rows: `rows`, `loss` (½ squared error), and its gradients.
+
+        A head adds `label_loss`, which the gradients then include.
+        """
         layers = self.wiring.layers
         shortcut = self.wiring.ends_linearly and block.missing is None
         # Everything that multiplies X does so in one product, on the way in and on the way back.
@@ -112,6 +117,10 @@ class Network:
         to_input = {}
         for index in reversed(range(len(outputs))):
             layer = layers[index]
+            if (head := self.wiring.head) and index == len(self.wiring.encoder) - 1:
+                head_sums, from_head = head.sums(self.weights[HEAD], outputs[index], block)
+                sums |= head_sums
+                delta += from_head
             if layer.activation.slope:
                 delta *= layer.activation.slope(outputs[index])
             if layer.bias:

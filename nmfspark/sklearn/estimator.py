@@ -45,7 +45,7 @@ class Estimator(ExplainingMixin, BaseEstimator):
     random_state: Any
 
     def fit(self: Self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the factors of X. Only methods that learn from classes read y.
+        """Learn the factors of X. y is read only by methods that learn from a label.
 
         A row whose `sample_weight` is 3 counts as three copies, and one of 0 is left out.
         """
@@ -55,12 +55,12 @@ class Estimator(ExplainingMixin, BaseEstimator):
         settings = FitSettings(self.method(**options), **given | {"seed": self._seed()})
         weights = checked_weights(sample_weight, X)
         (data, layout), labels = inputs.for_fit(X, self.categorical, settings, weights), None
-        if self.method.supervised or (self.method.uses_labels and y is not None):
+        if settings.method.needs_label or (self.method.uses_labels and y is not None):
             if y is None:
                 name = type(self).__name__
                 raise InputError(f"{name} requires y to be passed, but the target y is None.")
             check_consistent_length(X, y := column_or_1d(inputs.unmasked(y), warn=True))
-            layout, labels = inputs.with_label(layout, y, weights)
+            layout, labels = inputs.with_label(layout, y, weights, self.method.takes_numeric_label)
         settings.factors_for(layout)
 
         packer = settings.packer_for(layout, weighted=weights is not None)
@@ -116,12 +116,15 @@ class Estimator(ExplainingMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        tags.target_tags.required = self.method.supervised
+        tags.target_tags.required = self._requires_y()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def _more_tags(self) -> dict[str, Any]:  # how scikit-learn before 1.6 asks
-        return {"allow_nan": True, "requires_y": self.method.supervised}
+        return {"allow_nan": True, "requires_y": self._requires_y()}
+
+    def _requires_y(self) -> bool:
+        return self.method.supervised or bool(getattr(self, "supervision", 0))
 
 
 @cache

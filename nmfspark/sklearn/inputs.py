@@ -31,7 +31,7 @@ from nmfspark.model.settings import FitSettings
 
 _CHUNK_CELLS = 1 << 20
 _SPARSE_CHUNK_ROWS = 50_000
-_LABEL = "__label__"
+_LABEL = "y"
 
 
 def columns_of(X: Any) -> list[tuple[Any, Any]]:
@@ -86,13 +86,13 @@ def by_name(X: Any, layout: FeatureLayout) -> Any:
 
 
 def with_label(
-    layout: FeatureLayout, y: Array, weights: Array | None = None
+    layout: FeatureLayout, y: Array, weights: Array | None, numeric: bool
 ) -> tuple[FeatureLayout, Array]:
-    """The layout with y's classes, and each row's class number."""
+    """The layout with y as its label, and each row's class, or number if `numeric` allows."""
     batch = pa.record_batch([_as_arrow("y", pd.Series(y), True)], [_LABEL])
-    label = _infer_layout(_fitted(batch, weights), [], set(), _LABEL).label
+    label = _infer_layout(_fitted(batch, weights), [], set(), _LABEL, numeric).label
     assert label is not None
-    return replace(layout, label=label), label.codes(batch.column(0))
+    return replace(layout, label=label), label.as_labels(batch.column(0))
 
 
 def _fitted(batch: pa.RecordBatch, weights: Array | None) -> pa.RecordBatch:
@@ -101,7 +101,11 @@ def _fitted(batch: pa.RecordBatch, weights: Array | None) -> pa.RecordBatch:
 
 
 def _infer_layout(
-    batch: pa.RecordBatch, names: list[str], categorical: set[str], label: str | None
+    batch: pa.RecordBatch,
+    names: list[str],
+    categorical: set[str],
+    label: str | None,
+    numeric_label: bool = False,
 ) -> FeatureLayout:
     return infer_layout(
         batch.schema,
@@ -110,6 +114,7 @@ def _infer_layout(
         label,
         find_vocabularies=lambda encoded: vocabularies_of([batch.select(encoded)]),
         find_elements=lambda name: (int(sequence_sizes(batch.column(name)).max(initial=0)), ()),
+        numeric_label=numeric_label,
     )
 
 
@@ -221,4 +226,6 @@ def read(data: Any, layout: FeatureLayout, rows: slice, labels: Array | None = N
         read = layout.read(data[rows])
     else:
         read = layout.checked(data[rows, :].astype(np.float64, copy=False), Counter())
-    return read if labels is None else replace(read, labels=labels[rows])
+    return (
+        read.labelled(layout.label, labels[rows]) if layout.label and labels is not None else read
+    )

@@ -43,6 +43,9 @@ class N2MFN2(Estimator):
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
+    supervision
+        How much the factors must also predict the label. 0 ignores it; 1 suits most tables.
+        Default: 0.0.
     """
     def __init__(
         self,
@@ -58,6 +61,7 @@ class N2MFN2(Estimator):
         max_epochs: int | None = None,
         tol: float | None = None,
         penalty: float = 0.1,
+        supervision: float = 0.0,
     ) -> None: ...
 
 class DN3MF(Estimator):
@@ -95,6 +99,9 @@ class DN3MF(Estimator):
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
+    supervision
+        How much the factors must also predict the label. 0 ignores it; 1 suits most tables.
+        Default: 0.0.
     depth
         Encoder layers, the codes included; the thesis's number if unset.
     widths
@@ -114,6 +121,7 @@ class DN3MF(Estimator):
         max_epochs: int | None = None,
         tol: float | None = None,
         penalty: float = 0.1,
+        supervision: float = 0.0,
         depth: int | None = None,
         widths: Sequence[int] | int | None = None,
     ) -> None: ...
@@ -153,6 +161,9 @@ class MDSRNMF(Estimator):
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
+    supervision
+        How much the factors must also predict the label. 0 ignores it; 1 suits most tables.
+        Default: 0.0.
     depth
         Encoder layers, the codes included; the thesis's number if unset.
     widths
@@ -172,6 +183,7 @@ class MDSRNMF(Estimator):
         max_epochs: int | None = None,
         tol: float | None = None,
         penalty: float = 0.1,
+        supervision: float = 0.0,
         depth: int | None = None,
         widths: Sequence[int] | int | None = None,
     ) -> None: ...
@@ -211,6 +223,9 @@ class IGMDSRNMF(Estimator):
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.
+    supervision
+        How much the factors must also predict the label. 0 ignores it; 1 suits most tables.
+        Default: 0.0.
     depth
         Encoder layers, the codes included; the thesis's number if unset.
     widths
@@ -230,6 +245,7 @@ class IGMDSRNMF(Estimator):
         max_epochs: int | None = None,
         tol: float | None = None,
         penalty: float = 0.0,
+        supervision: float = 0.0,
         depth: int | None = None,
         widths: Sequence[int] | int | None = None,
     ) -> None: ...
@@ -269,6 +285,9 @@ class IGMDSRRNMF(Estimator):
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.
+    supervision
+        How much the factors must also predict the label. 0 ignores it; 1 suits most tables.
+        Default: 0.0.
     depth
         Encoder layers, the codes included; the thesis's number if unset.
     widths
@@ -288,6 +307,7 @@ class IGMDSRRNMF(Estimator):
         max_epochs: int | None = None,
         tol: float | None = None,
         penalty: float = 0.0,
+        supervision: float = 0.0,
         depth: int | None = None,
         widths: Sequence[int] | int | None = None,
     ) -> None: ...
@@ -327,6 +347,9 @@ class Autoencoder(Estimator):
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.
+    supervision
+        How much the factors must also predict the label. 0 ignores it; 1 suits most tables.
+        Default: 0.0.
     """
     def __init__(
         self,
@@ -342,6 +365,7 @@ class Autoencoder(Estimator):
         max_epochs: int | None = None,
         tol: float | None = None,
         penalty: float = 0.0,
+        supervision: float = 0.0,
     ) -> None: ...
 
 class PCA(Estimator):

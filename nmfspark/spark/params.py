@@ -20,7 +20,7 @@ FIT_PARAMETERS = {  # a fitted model cannot change these
     "method": Option(DEFAULT_METHOD, "The method.", str, choices=METHODS),
     **options_of(FitSettings),
     "options": Option(None, "The method's own parameters, by name.", dict),
-    "labelCol": Option(None, "The classes, for supervised methods.", str),
+    "labelCol": Option(None, "The label, for lda, pdlpp and the option supervision.", str),
     "weightCol": Option(
         None, "Row weights: 3 counts as three copies, and 0 leaves a row out of the fit.", str
     ),

@@ -81,7 +81,7 @@ class ReducerParams(BaseParams):
         options
             The method's own parameters, by name.
         labelCol
-            The classes, for supervised methods.
+            The label, for lda, pdlpp and the option supervision.
         weightCol
             Row weights: 3 counts as three copies, and 0 leaves a row out of the fit.
         stagingPath
@@ -157,7 +157,7 @@ class ReducerParams(BaseParams):
         options
             The method's own parameters, by name.
         labelCol
-            The classes, for supervised methods.
+            The label, for lda, pdlpp and the option supervision.
         weightCol
             Row weights: 3 counts as three copies, and 0 leaves a row out of the fit.
         stagingPath
@@ -241,11 +241,11 @@ class ReducerParams(BaseParams):
         """
 
     def getLabelCol(self) -> str | None:
-        r"""The classes, for supervised methods.
+        r"""The label, for lda, pdlpp and the option supervision.
         """
 
     def setLabelCol(self, value: str | None) -> Self:
-        r"""The classes, for supervised methods.
+        r"""The label, for lda, pdlpp and the option supervision.
         """
 
     def getWeightCol(self) -> str | None:

@@ -124,11 +124,17 @@ def notes_on_unused_text(frame: DataFrame, columns: Columns) -> list[str]:
 
 
 def layout_for(
-    frame: DataFrame, columns: Columns, settings: FeatureSettings, label: str | None
+    frame: DataFrame,
+    columns: Columns,
+    settings: FeatureSettings,
+    label: str | None,
+    numeric_label: bool = False,
 ) -> FeatureLayout:
     """`label` is the label column if a method is to learn from it."""
     rows = fitted_rows(frame, columns.weight)
-    layout = layout_of(rows, columns.features, columns.categorical, label, columns.if_few)
+    layout = layout_of(
+        rows, columns.features, columns.categorical, label, columns.if_few, numeric_label
+    )
     if not layout.inputs:
         raise InputError(
             f"No column is left as a feature: {quoted_list(columns.if_few)} look like ids or free "

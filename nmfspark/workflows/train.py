@@ -148,7 +148,8 @@ class _Job:
 
         fit = settings.fit_settings()
         label = fit.method.label_to_read(columns.label, "--label")
-        layout = fit.layout_to_read(layout_for(self.frame, columns, settings, label))
+        numeric = fit.method.takes_numeric_label
+        layout = fit.layout_to_read(layout_for(self.frame, columns, settings, label, numeric))
         last = self._parent(layout, self.scale_is_given or previous is not None)
         self.settings = replace(self.settings, scale=last.settings.scale)
         last.settings.fit_settings().factors_for(layout)  # refuses an impossible k

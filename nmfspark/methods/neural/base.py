@@ -6,7 +6,9 @@ The five NMF models are from the thesis that docs/models.md cites; chapters and 
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import ClassVar
 
@@ -19,7 +21,10 @@ from nmfspark.blocks.sampling import Sample
 from nmfspark.errors import InputError
 from nmfspark.limits import MAX_WEIGHTS
 from nmfspark.methods.neural.default_recipe import IMPUTER, OFFSETS, REFILLS, DefaultRecipe
+from nmfspark.methods.neural.labelled_sample import with_enough_labels
 from nmfspark.methods.neural.paper_recipe import PaperRecipe
+from nmfspark.methods.neural.recipe import Recipe
+from nmfspark.methods.neural.supervised_recipe import SupervisedRecipe
 from nmfspark.model.method import Method, Training
 from nmfspark.model.output_map import OutputMap
 from nmfspark.numerics.network import Layer, Network, Wiring
@@ -38,6 +43,7 @@ _KNEE = 0.25  # share of an offset; the sample's lowest lifted code is above a t
 class Neural(Method):
     folds = True
     warm_starts = True
+    takes_numeric_label = True
 
     recipe: str = option(
         "default", "default: gives a good model. paper: trains as the thesis does.",
@@ -54,6 +60,22 @@ class Neural(Method):
         kind=float, low=0,
     )  # fmt: skip
     penalty: float = option(0.1, PENALTY_HELP, low=0)
+    supervision: float = option(
+        0.0, "How much the factors must also predict the label. 0 ignores it; 1 suits most tables.",
+        low=0, high=100,
+    )  # fmt: skip
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.supervision and self.paper:
+            raise InputError(
+                "The paper recipe has no supervision. Use the default recipe, or set supervision "
+                "to 0."
+            )
+
+    @property
+    def needs_label(self) -> bool:
+        return self.supervision > 0
 
     @property
     @abstractmethod
@@ -73,7 +95,10 @@ class Neural(Method):
 
     def fit(self, data: Blocks, training: Training) -> Arrays:
         usual_tol = 1e-6 if self.paper else 5e-4 if self.decodes_linearly else 2e-3
-        return (PaperRecipe if self.paper else DefaultRecipe)(
+        recipe: Callable[..., Recipe] = PaperRecipe if self.paper else DefaultRecipe
+        if self.supervision and training.label:
+            recipe = partial(SupervisedRecipe, supervision=self.supervision)
+        return recipe(
             self.wiring,
             self.hidden_widths(data.width, training),
             self.penalty,
@@ -126,7 +151,10 @@ class Neural(Method):
         rows = min(max(_SAMPLE_ROWS, data.width), _MAX_SAMPLE_ROWS)
         if not self.wiring.ends_linearly:
             rows = min(rows, max(_MAX_REBUILT_CELLS // data.width, 4 * training.k))
-        return self.draw(data, training, rows, by_energy=not self.paper)
+        draw = partial(self.draw, data, training, rows, not self.paper)
+        if self.supervision and training.label:
+            return with_enough_labels(draw(), data, len(training.label.names), draw)
+        return draw()
 
 
 @dataclass(frozen=True)

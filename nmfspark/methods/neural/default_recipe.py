@@ -34,7 +34,9 @@ _TINY = 1e-12
 @dataclass
 class DefaultRecipe(Recipe):
     def fit(self) -> Arrays:
-        network = self._train()
+        return self._arrays(self._train())
+
+    def _arrays(self, network: Network) -> Arrays:
         if not self.wiring.bounded:
             return network.weights | {OFFSETS: self._offsets(network)}
         if self.data.complete or self.data.width == len(self.training.features):
@@ -59,14 +61,16 @@ class DefaultRecipe(Recipe):
         offsets = np.sqrt(row_energy(codes).mean()) - _OFFSET_MARGIN * codes.min(axis=0, initial=0)
         return np.asarray(offsets * network.weights["W"].any(axis=1))
 
-    def _train(self) -> Network:
+    def _warm_start(self) -> tuple[Network, Network]:
+        """The network as the sample leaves it, and the start that it is held near."""
         if parent := self.inherited():
-            network = start = parent
-        elif self.wiring == starts.SHALLOW:
-            network = start = self._shallow_start()
-        else:
-            start = self._deep_start()
-            network = self._fit_deep(start)
+            return parent, parent
+        if self.wiring == starts.SHALLOW:
+            return (start := self._shallow_start()), start
+        return self._fit_deep(start := self._deep_start()), start
+
+    def _train(self) -> Network:
+        network, start = self._warm_start()
         sample = self._filled(network)
         if self.sample.whole:
             rows = Blocks.of(sample)
@@ -113,12 +117,16 @@ class DefaultRecipe(Recipe):
         if self.wiring.decodes_linearly:  # the shallow start is already close to the best
             return self._fit_sample(start, sample, objective, "deep warm start")
         record = self.recorder("deep warm start", "sample")
-        network, k, seed = start, self.training.k, self.training.seed
-        if len(self.wiring.decoder) > 1:
-            network = starts.with_spare_parts(start, sample, self._axes, k, seed)
-        annealed = anneal(network, sample, objective, seed, record)
+        network = self._with_spare_parts(start)
+        annealed = anneal(network, sample, objective, self.training.seed, record)
         rows = Blocks.of(sample)
         return min(start, annealed, key=lambda net: objective.cost(net, rows.sum(net.sums)).total)
+
+    def _with_spare_parts(self, start: Network) -> Network:
+        if len(self.wiring.decoder) == 1:
+            return start
+        k, seed = self.training.k, self.training.seed
+        return starts.with_spare_parts(start, self._filled(start), self._axes, k, seed)
 
     def _fit_sample(
         self, network: Network, sample: Block, objective: Objective, stage: str
@@ -147,8 +155,8 @@ class DefaultRecipe(Recipe):
     def _curvature(self, network: Network, sample: Block, objective: Objective) -> Curvature:
         return Curvature(network, sample, self._axes, objective.tie + objective.anchor)
 
-    def _filled(self, network: Network) -> Block:
-        return network.refilled(self.sample.block, REFILLS)
+    def _filled(self, network: Network, rows: Block | None = None) -> Block:
+        return network.refilled(self.sample.block if rows is None else rows, REFILLS)
 
     @cached_property
     def _axes(self) -> Spectrum:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -23,6 +24,7 @@ _RATE = 0.2  # over √n, which is the size of a weight
 # Far above Adam's usual ε: small gradients then take small steps, so that rounding errors in the
 # data do not grow into another model.
 _EPSILON = 0.03
+_FOLLOW = 0.02
 _WORK = 4e7  # steps × weights
 _MIN_STEPS, _MAX_STEPS, _MAX_EPOCHS = 50, 3000, 200
 
@@ -56,13 +58,18 @@ def descend(
 
 
 def anneal(
-    network: Network, sample: Block, objective: Objective, seed: int, record: Record
+    network: Network,
+    sample: Block,
+    objective: Objective,
+    seed: int,
+    record: Record,
+    most_epochs: int = _MAX_EPOCHS,
 ) -> Network:
     """Mini-batch Adam, at a rate that rises briefly and then falls to 0."""
     wiring, batches = network.wiring, mini_batches(sample, _BATCH_ROWS)
     size = sum(array.size for array in network.weights.values())
     steps = min(max(_WORK / size, _MIN_STEPS), _MAX_STEPS)
-    epochs = min(int(np.ceil(steps / len(batches))), _MAX_EPOCHS)
+    epochs = min(int(np.ceil(steps / len(batches))), most_epochs)
     progress = (np.arange(epochs * len(batches)) + 0.5) / (epochs * len(batches))
     rates = _RATE / np.sqrt(sample.width) * np.minimum(20 * progress, 1 - progress)
     adam, random = Adam(_EPSILON / sample.width), np.random.default_rng(seed)
@@ -70,6 +77,9 @@ def anneal(
         total = 0.0
         for index, rate in zip(random.permutation(len(batches)), epoch_rates):
             cost = objective.cost(network, network.sums(batches[index]))
+            if head := wiring.head:  # its weight follows the error down
+                error = head.error + _FOLLOW * (cost.error * sample.width - head.error)
+                wiring = replace(wiring, head=head.at_error(error))
             weights = stepped(network.weights, adam.steps(cost.gradients, rate), wiring.bounded)
             network = Network(wiring, weights)
             total += cost.total

@@ -34,7 +34,7 @@ class N2MFN2(Neural):
         return None if self.paper else arrays["V"]
 
     def for_observed_cells(self) -> ObservedFit | None:
-        return None if self.paper else ObservedN2MFN2(**vars(self))
+        return None if self.paper or self.supervision else ObservedN2MFN2(**vars(self))
 
 
 @dataclass(frozen=True)

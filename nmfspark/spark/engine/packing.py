@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -43,6 +43,7 @@ def layout_of(
     categorical: Collection[str] = (),
     label: str | None = None,
     if_few: Collection[str] = (),
+    numeric_label: bool = False,
 ) -> FeatureLayout:
     """Only categories, maps, arrays and vectors make this read data, and only those columns.
 
@@ -73,6 +74,7 @@ def layout_of(
         find_vocabularies=lambda encoded: find_vocabularies(frame, encoded, if_few),
         find_elements=find_elements,
         if_few=if_few,
+        numeric_label=numeric_label,
     )
 
 
@@ -119,7 +121,7 @@ def scanned(
         for batch in (part for whole in batches for part in layout.bounded_slices(whole)):
             rows = read(batch)
             if label:
-                rows = replace(rows, labels=label.codes(batch.column(label.column)))
+                rows = rows.labelled(label, label.as_labels(batch.column(label.column)))
             if weight:
                 rows = with_weights(rows, batch, weight)
             arrays, summary = convert(rows)
