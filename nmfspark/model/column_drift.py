@@ -106,7 +106,7 @@ def _columns(model: Model, sums: Arrays, scored: Profile, training: Profile) -> 
         if is_rescaled:
             change = f"has values {scale:.3g} times their size in training"
         elif number and usual:
-            change = "has a mean of {} ({} in training)".format(*map(_figure, means[:, at]))
+            change = "has a mean of {} ({} in training)".format(*map(figure_text, means[:, at]))
         else:
             change = _grown_value(usual, source, span, shares[:, at, 2:])
         moved = shares[0, at] - shares[1, at]
@@ -175,5 +175,5 @@ def _share_text(shares: Array, what: str) -> str:
     return f"is {shares[0]:.{digits}%} {what} ({shares[1]:.{digits}%} in training)"
 
 
-def _figure(value: float) -> str:
+def figure_text(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -173,8 +173,9 @@ def _refit(data: RunData) -> Finding | None:
 def _drift(data: RunData) -> Finding | None:
     if (last := data.last_scoring) is None:
         return None
-    detail = f"On {last.scored_at:%Y-%m-%d}, {counted(last.rows_scored, 'row')} "
-    detail += "came." if last.drift is None else f"had {last.drift:.2f} times the training error."
+    detail = f"On {last.scored_at:%Y-%m-%d}, {counted(last.rows_scored, 'row')} came"
+    # A drift is not always a ratio of errors: it also counts a column that has changed its units.
+    detail += "." if last.drift is None else f", with a drift of {last.drift:.3g}."
     alarms = [change for change in data.changes if change.alarm]
     columns = in_words([f"“{each.name}”" for each in alarms if each.kind == "column"][:3])
     worst = f", most of all in {columns}" if columns else ""

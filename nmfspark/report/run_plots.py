@@ -48,11 +48,14 @@ def plot_factors(run: Any, top: int = 8, factors: Sequence[int] | None = None) -
     rows, bars = -(-len(chosen) // columns), min(top, loadings.shape[1])
     plot = Plot(4 * columns, (0.7 + 0.21 * bars) * rows + 0.2)
     grid = plot.add_gridspec(rows, columns)
-    for place, number in enumerate(chosen):
-        factor = loadings.iloc[number - 1]
+    shown = [loadings.iloc[number - 1] for number in chosen]
+    tops = [top_features(factor.to_numpy(), list(factor.index), top) for factor in shown]
+    signed = any(value < 0 for features in tops for _, value in features)
+    for place, (factor, features) in enumerate(zip(shown, tops)):
         axes = plot.panel(as_text(factor.name), at=grid[place])
-        axes.set_xlabel("← low      high →" if place >= len(chosen) - columns else "")
-        _draw_loadings(axes, top_features(factor.to_numpy(), list(factor.index), top), bars)
+        if place >= len(chosen) - columns:
+            axes.set_xlabel("← low      high →" if signed else "loading")
+        _draw_loadings(axes, features, bars, signed)
     if len(chosen) < k and not factors:
         plot.suptitle(f"The first {len(chosen)} of {k} factors", color=INK)
     return plot
@@ -67,18 +70,19 @@ def _loadings_of(source: Any) -> pd.DataFrame | None:
     return read_run(source).loadings
 
 
-def _draw_loadings(axes: Axes, top: Sequence[tuple[str, float]], bars: int) -> None:
+def _draw_loadings(axes: Axes, top: Sequence[tuple[str, float]], bars: int, signed: bool) -> None:
     values = [value for _, value in top]
     axes.barh(range(len(top)), values, 0.7, color=[_HIGH if v > 0 else _LOW for v in values])
     axes.set_yticks(range(len(top)), [as_text(name) for name, _ in top])
     reach = 1.05 * max(map(abs, values), default=1)
-    axes.set(xlim=(-reach, reach), ylim=(bars - 0.5, -0.5))
+    axes.set(xlim=(-reach if signed else 0, reach), ylim=(bars - 0.5, -0.5))
     axes.axvline(0, color=GREY, lw=0.8)
     axes.spines["left"].set_visible(False)
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=4)
     if not top:
-        axes.text(0, (bars - 1) / 2, "dead", ha="center", color=INK, backgroundcolor="white")
+        middle = 0 if signed else reach / 2
+        axes.text(middle, (bars - 1) / 2, "dead", ha="center", color=INK, backgroundcolor="white")
 
 
 def plot_convergence(run: Any) -> Plot:
@@ -153,12 +157,12 @@ def plot_history(run: Any) -> Plot:
 
 
 def plot_drift(run: Any) -> Plot:
-    """The error of each scoring, as a multiple of the training error."""
+    """The drift of each scoring: mostly its error, as a multiple of the training error."""
     scorings = read_run(run).drifts[-_MAX_TIMES:]
     if not scorings:
         return nothing_to_plot("No scoring has measured drift yet.")
     plot = Plot()
-    axes = plot.panel("Drift of each scoring", y="error ÷ training error")
+    axes = plot.panel("Drift of each scoring", y="drift (1 is as in training)")
     axes.axhline(1, color=GREY, ls="--", lw=1)
     times, drifts = [each.scored_at for each in scorings], [each.drift for each in scorings]
     refused = [each.status == Status.REFUSED for each in scorings]

@@ -7,6 +7,7 @@ import numpy as np
 
 from nmfspark.blocks.matrix import Array
 from nmfspark.model.explanations.descriptions import Highlight, descriptions, highlights
+from nmfspark.model.explanations.labels import labels_to_show
 from nmfspark.model.explanations.tables import commonest_categories
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.stability import FEW_ROWS, STABLE
@@ -131,19 +132,15 @@ def _full_bar(means: Array) -> float:
 
 
 def _label_rates(data: RunData, model: Model) -> list[Comparison | None]:
-    """For each segment: a number's mean, the rarer of two values, or its commonest of several."""
     explanations = model.require_explanations()
     if explanations.label_means is None:
         return [None] * model.k
     names, means = explanations.labels, explanations.label_means[:-1]
     overall, is_share = explanations.label_means[-1], True
+    chosen = labels_to_show(data.row.label, names, explanations.label_means)
     if names[0] == data.row.label:
-        chosen, values = np.zeros(model.k, int), data.sample.labels
+        values = data.sample.labels
         is_share = values is not None and set(values.dropna().astype(float)) <= {0, 1}
-    elif len(names) == 2:
-        chosen = np.full(model.k, overall.argmin())
-    else:
-        chosen = np.nan_to_num(means).argmax(axis=1)
     full_bar = 1 if is_share else _full_bar(means[:, 0])
     spread = np.nanmax(np.abs(means[:, 0] - overall[0]), initial=0)
     return [

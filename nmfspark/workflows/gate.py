@@ -57,9 +57,9 @@ def objections(
     return found
 
 
-def listed(changes: Sequence[object]) -> str:
-    more = f"; and {len(changes) - _MAX_NAMED:,} more" if changes[_MAX_NAMED:] else ""
-    return "; ".join(map(str, changes[:_MAX_NAMED])) + more
+def listed(changes: Sequence[object], separator: str = "; ") -> str:
+    more = f"{separator}and {len(changes) - _MAX_NAMED:,} more" if changes[_MAX_NAMED:] else ""
+    return separator.join(map(str, changes[:_MAX_NAMED])) + more
 
 
 def _fault(before: ColumnProfile, now: ColumnProfile, rows: int, is_most: bool) -> str | None:

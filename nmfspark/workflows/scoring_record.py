@@ -29,11 +29,11 @@ def log_changes(figures: Mapping[str, float], drifts: Sequence[Drift], model: Mo
         if figures.get(name):
             log.info("%s %s", f"{figures[name]:,.0f}", meaning)
     if columns := [each for each in drifts if each.alarm and each.kind == "column"]:
-        log.warning("Columns that have drifted, worst first: %s.", listed(columns))
+        log.warning("Columns that have drifted, worst first:\n  %s", listed(columns, "\n  "))
     if segments := [each for each in drifts if each.alarm and each.kind == "segment"]:
         names = dict(zip(factor_names(model.k), model.names))
         changes = [f"{names.get(each.name) or each.name} {each.change}" for each in segments]
-        log.warning("Segments that have changed in size: %s.", listed(changes))
+        log.warning("Segments that have changed in size:\n  %s", listed(changes, "\n  "))
 
 
 def record(

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nmfspark.data.table import TableStats
 from nmfspark.errors import quoted_list
+from nmfspark.model.column_drift import figure_text
 from nmfspark.model.explanations.descriptions import descriptions
+from nmfspark.model.explanations.labels import labels_to_show
 from nmfspark.model.fitted import NEEDS_REFIT, Model, factor_names
 from nmfspark.model.method import Metric, Training
 from nmfspark.model.overview import as_html, factor_lines
@@ -49,7 +52,7 @@ class Run:
 
     def __str__(self) -> str:
         sections = [
-            _aligned(segment_lines(self.fitted)),
+            _aligned(self._segments()),
             "\n".join(self.notes),
             _aligned(self._facts()),
             _aligned(self._places()),
@@ -57,21 +60,26 @@ class Run:
         return "\n\n".join(filter(None, sections))
 
     def _repr_html_(self) -> str:
-        return as_html(
-            {**segment_lines(self.fitted), **self._facts(), **self._places()}, self.notes
-        )
+        return as_html({**self._segments(), **self._facts(), **self._places()}, self.notes)
+
+    def _segments(self) -> dict[str, str]:
+        return segment_lines(self.fitted, self.row.label)
 
     def _facts(self) -> dict[str, object]:
         row = self.row
-        epochs = f" after {row.epochs} epoch(s) on all rows" if row.epochs else ""
+        epochs = f" after epoch {row.epochs} on all rows" if row.epochs else ""
         return {
             "Run": f"{row.run_id} ({row.method}, k = {row.k})",
             "Rows": f"{row.rows:,}, with {row.features:,} features",
-            "Error": row.relative_error is not None
-            and f"{row.relative_error:.4f}, relative, on the scaled table",
+            "Error": row.relative_error is not None and self._error(row.relative_error),
             "Stopped": f"{row.stop_reason}{epochs}",
             "Parent": row.parent_run_id and f"{row.parent_run_id}{self._match()}",
         }
+
+    def _error(self, error: float) -> str:
+        whole = "sum of squares" if self.fitted.scale == "none" else "variance"
+        kept = max(0, 1 - error**2)
+        return f"{error:.4f}, relative: the factors keep {kept:.1%} of the scaled table's {whole}"
 
     def _places(self) -> dict[str, object]:
         store, *tables = self.settings.locations()
@@ -90,18 +98,30 @@ class Run:
         )
 
 
-def segment_lines(model: Model) -> dict[str, str]:
-    """For each factor: its share of the rows, its stability, and its name and description."""
+def segment_lines(model: Model, label: str | None) -> dict[str, str]:
+    """For each factor: its name and description, its share of the rows, stability and label."""
     if model.explanations is None:
         return factor_lines(model) | {"Segments": NEEDS_REFIT}
     shares, lines = model.explanations.segments.shares, {}
+    labels = _label_figures(model, label)
     for at, (factor, text) in enumerate(zip(factor_names(_MAX_SEGMENTS), descriptions(model))):
         stability = "" if model.stabilities is None else f", stability {model.stabilities[at]:.2f}"
         name = f"{model.names[at]}: " if model.names and model.names[at] else ""
-        lines[factor] = f"{name}{text} ({shares[at]:.1%} of rows{stability})"
+        lines[factor] = f"{name}{text} ({shares[at]:.1%} of rows{stability}){labels[at]}"
     if model.k > _MAX_SEGMENTS:
         lines["..."] = f"{model.k - _MAX_SEGMENTS} more, in the table profiles"
     return lines
+
+
+def _label_figures(model: Model, label: str | None) -> list[str]:
+    explanations, texts = model.require_explanations(), [""] * model.k
+    if (means := explanations.label_means) is not None:
+        for segment, at in enumerate(labels_to_show(label, explanations.labels, means)):
+            name, mean = explanations.labels[at], means[segment, at]
+            text = f"mean {name} {figure_text(mean)}" if name == label else f"{mean:.0%} {name}"
+            if not math.isnan(mean):  # a segment may have no labelled row
+                texts[segment] = f"; {text}"
+    return texts
 
 
 def notes_on(training: Training, scores: Scores) -> list[str]:

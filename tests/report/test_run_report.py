@@ -69,6 +69,12 @@ def test_bars_show_the_largest_loadings_with_their_sign():
         report.plot_factors(loadings, factors=[3])
 
 
+def test_bars_leave_room_for_negative_loadings_only_if_there_are_some():
+    loadings = pd.DataFrame([[0.2, -0.9], [0.5, 0.4]], ["f1", "f2"], ["a", "b"])
+    assert all(axes.get_xlim()[0] < 0 for axes in report.plot_factors(loadings).axes)
+    assert all(axes.get_xlim()[0] == 0 for axes in report.plot_factors(loadings.abs()).axes)
+
+
 @given(st.lists(st.floats(-9, 9), min_size=1, max_size=12), st.integers(1, 5))
 def test_no_feature_left_out_is_larger_than_a_top_one(values, most):
     top = dict(top_features(np.array(values), range(len(values)), most))

@@ -56,7 +56,7 @@ def test_an_output_gains_columns_in_a_full_scoring_and_merges_them(spark, tmp_pa
 
     with caplog.at_level(logging.INFO, "nmfspark"):
         night.score(ROWS.assign(x5=ROWS["x5"] + ROWS["x5"].std()), force=True)
-    assert "worst first: 'x5' has a mean of" in caplog.text
+    assert "worst first:\n  'x5' has a mean of" in caplog.text
     with night.refused("Changed most: 'x2' has values 100 times their size"):
         night.score(ROWS.assign(x2=100 * ROWS["x2"]))
     worst = Store(night.store).drift().first()

@@ -85,6 +85,8 @@ def test_profiles_hold_the_means_of_the_segments_in_the_output(trained):
     np.testing.assert_allclose(factors["share"], rows.size() / 400)
     first = factors.iloc[0]
     assert str(run).startswith(f"factor_1  {first['description']} ({first['share']:.1%} of rows")
+    assert str(run).splitlines()[0].endswith(f"; {rows.mean()['churned'][1]:.0%} churned=true")
+    assert f"keep {1 - run.row.relative_error**2:.1%} of the scaled table's variance" in str(run)
 
 
 def test_the_model_loads_back_and_gives_the_stored_embeddings(spark, trained):

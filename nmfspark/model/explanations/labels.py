@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -55,3 +57,15 @@ def label_means(column: str, sums: Arrays) -> tuple[tuple[str, ...], Array | Non
     table = np.column_stack([sums[_KNOWN], *totals.values()])
     table = np.vstack([table, table.sum(axis=0)])
     return tuple(totals), ratio(table[:, 1:], table[:, :1])
+
+
+def labels_to_show(column: str | None, names: Sequence[str], means: Array) -> Array:
+    """For each segment, a place in what `label_means` gave.
+
+    It is that of a number's mean, of the rarer of two values, or of the commonest of several.
+    """
+    if names[0] == column:
+        return np.zeros(len(means) - 1, int)
+    if len(names) == 2:
+        return np.full(len(means) - 1, means[-1].argmin())
+    return np.asarray(np.nan_to_num(means[:-1]).argmax(axis=1))
