@@ -14,7 +14,7 @@ COMPAT_TESTS ?= tests/spark tests/store tests/workflows tests/test_cli.py tests/
 DIST ?= dist
 DEMO_TABLE := build/demo/breast-cancer.parquet
 
-.PHONY: reference install test test-slow test-operations test-compat dist lint demo picture bench bench-quality bench-defaults bench-explanations reproduce java
+.PHONY: reference install test test-slow test-operations test-compat dist lint demo guides bench bench-quality bench-defaults bench-explanations reproduce java
 .DELETE_ON_ERROR:
 
 install: $(INSTALLED) java
@@ -49,10 +49,8 @@ demo: install $(DEMO_TABLE)
 	@echo spark-submit jobs/train.py --config conf/demo.yaml
 	@$(RUN) spark-submit jobs/train.py --config conf/demo.yaml
 
-picture: install
-	@$(RUN) nmfspark train --input "$(or $(NMFSPARK_DATA),../shared/data)/telco-churn.csv" --id customerID \
-		--label Churn --categorical auto --k auto --fresh --store build/picture --report build/picture.html
-	@$(RUN) python docs/picture.py build/picture.html docs/images/segments.png
+guides: install
+	@$(RUN) python -m docs.examples $(PAGES)
 
 bench: install
 	@$(BENCH) python -m benchmarks.speed $(if $(FULL),all)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.tables import QUICK_JVM
+from tests.tables import QUICK_SPARK
 
 settings.register_profile(
     "repeatable",
@@ -29,16 +29,7 @@ def pytest_collection_modifyitems(items):
 def spark(tmp_path_factory):
     from nmfspark.spark.runtime.session import spark_session
 
-    chosen = {
-        "spark.master": "local[2]",
-        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-        "spark.sql.session.timeZone": "UTC",
-        "spark.driver.extraJavaOptions": QUICK_JVM,
-        # Most of the suite's time goes on Delta commits of a few rows. These make them cheaper.
-        "spark.databricks.delta.allFilesInCrc.enabled": "false",
-        "spark.databricks.delta.snapshotPartitions": "1",
-        "spark.sql.codegen.cache.maxEntries": "5000",
-    }
+    chosen = QUICK_SPARK | {"spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse"))}
     with spark_session("nmfspark tests", settings=chosen) as session:
         yield session
 

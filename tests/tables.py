@@ -6,6 +6,15 @@ import pyarrow as pa
 
 # On tables this small, Java's optimising compiler would only take a core.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
+QUICK_SPARK = {
+    "spark.master": "local[2]",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.driver.extraJavaOptions": QUICK_JVM,
+    # Most of the suite's time goes on Delta commits of a few rows. These make them cheaper.
+    "spark.databricks.delta.allFilesInCrc.enabled": "false",
+    "spark.databricks.delta.snapshotPartitions": "1",
+    "spark.sql.codegen.cache.maxEntries": "5000",
+}
 QUICK = {"sample_size": 150, "max_epochs": 2}  # less than the rows, so that epochs are distributed
 
 
