@@ -62,10 +62,12 @@ def label_means(column: str, sums: Arrays) -> tuple[tuple[str, ...], Array | Non
 def labels_to_show(column: str | None, names: Sequence[str], means: Array) -> Array:
     """For each segment, a place in what `label_means` gave.
 
-    It is that of a number's mean, of the rarer of two values, or of the commonest of several.
+    It is that of a number's mean, of true, of the rarer of two values, or of the commonest of many.
     """
     if names[0] == column:
         return np.zeros(len(means) - 1, int)
+    if list(names) == [f"{column}=false", f"{column}=true"]:
+        return np.ones(len(means) - 1, int)
     if len(names) == 2:
         return np.full(len(means) - 1, means[-1].argmin())
     return np.asarray(np.nan_to_num(means[:-1]).argmax(axis=1))

@@ -13,7 +13,7 @@ from nmfspark.data.layout import RawBlock
 from nmfspark.errors import InputError
 from nmfspark.methods import N2MFN2, PCA
 from nmfspark.model.explanations.descriptions import highlights
-from nmfspark.model.explanations.labels import label_means, label_sums
+from nmfspark.model.explanations.labels import label_means, label_sums, labels_to_show
 from nmfspark.model.explanations.tables import commonest_categories, profile_rows
 from nmfspark.model.scoring import score_rows
 from nmfspark.sklearn.estimator import Estimator, estimator_class
@@ -156,3 +156,17 @@ def test_a_costly_solver_is_explained_from_fewer_rows(monkeypatch):
     estimated = NMF(3).fit(table).factors_["share"]
     assert 0 < np.abs(estimated - exact).max() < 0.1
     assert estimated.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        ([True, True, True, False], ["y=true", "y=true"]),
+        (["stay", "stay", "stay", "go"], ["y=go", "y=go"]),
+        (["a", "a", "b", "c"], ["y=a", "y=b"]),
+        ([1.5, 2, 3, 4], ["y", "y"]),
+    ],
+)
+def test_a_segment_shows_the_most_telling_figure_of_the_label(values, shown):
+    names, means = label_means("y", label_sums(pa.array(values), np.array([1, 1, 2, 2]), 2))
+    assert [names[at] for at in labels_to_show("y", names, means)] == shown
