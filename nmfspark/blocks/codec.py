@@ -14,10 +14,15 @@ Bytes: TypeAlias = bytes | bytearray | pa.Buffer
 
 
 def table_to_bytes(table: pa.Table | pa.RecordBatch) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write(table)
-    return sink.getvalue()
+    def write(sink: pa.NativeFile) -> None:
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write(table)
+
+    # Measured first, since a buffer that grows by doubling can take three times the memory.
+    write(counter := pa.MockOutputStream())
+    data = pa.allocate_buffer(counter.size())
+    write(pa.FixedSizeBufferWriter(data))
+    return data
 
 
 def table_from_bytes(data: Bytes) -> pa.Table:

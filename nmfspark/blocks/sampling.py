@@ -222,7 +222,8 @@ def _rounded(values: Matrix, steps: int) -> Matrix:
 def _keys(rounded: Matrix, labels: Array | None, seed: int) -> Array:
     # Sums of these whole numbers are exact, so BLAS gives the same for any block.
     coefficients, multipliers = _hash_constants(rounded.shape[1])
-    keys = (rounded @ coefficients).astype(np.int64).view(np.uint64) @ multipliers
+    keys = (rounded @ coefficients.astype(rounded.dtype)).astype(np.int64).view(np.uint64)
+    keys = keys @ multipliers
     if labels is not None:
         is_number = labels.dtype.kind == "f"  # NaN and 0 each have several bit patterns
         bits = np.nan_to_num(labels + 0.0, nan=np.pi).view(np.int64) if is_number else labels
@@ -234,7 +235,8 @@ def _keys(rounded: Matrix, labels: Array | None, seed: int) -> Array:
 def _hash_constants(width: int) -> tuple[Array, Array]:
     random = np.random.RandomState(0)  # the legacy stream is the same in every numpy
     multipliers = random.randint(0, 2**64, _PROJECTIONS, np.uint64) | np.uint64(1)
-    return random.randint(-16, 17, (width, _PROJECTIONS)).astype(np.float32), multipliers
+    # One byte each, since a worker keeps them between tasks.
+    return random.randint(-16, 17, (width, _PROJECTIONS)).astype(np.int8), multipliers
 
 
 def mix(keys: Array) -> Array:
