@@ -19,10 +19,15 @@ settings.load_profile("repeatable")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process has the Spark session, while another runs the tests that need no JVM."""
+    """One process has the Spark session, while another runs the tests that need no JVM.
+
+    umap's tests share a process too, since numba compiles it anew in each.
+    """
     for item in items:
         if "spark" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("spark"))
+        elif "umap" in item.name:
+            item.add_marker(pytest.mark.xdist_group("umap"))
 
 
 @pytest.fixture(scope="session")
