@@ -82,6 +82,16 @@ def with_data(pattern: sparse.csr_array, data: Array) -> sparse.csr_array:
     return sparse.csr_array((data, pattern.indices, pattern.indptr), shape=pattern.shape)
 
 
+def cells_of(matrix: Array | sparse.csr_array) -> Array:
+    """Every cell of a dense matrix, or the stored ones of a sparse matrix."""
+    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.data)
+
+
+def with_cells(matrix: Array | sparse.csr_array, cells: Array) -> Array | sparse.csr_array:
+    """A matrix of the same form, with other `cells_of`."""
+    return cells if isinstance(matrix, np.ndarray) else with_data(matrix, cells)
+
+
 def stored_where(values: Array, kept: Array) -> sparse.csr_array:
     """The cells of `values` that are `kept`, stored even if they are 0."""
     pattern = sparse.csr_array(kept)
@@ -118,6 +128,18 @@ def elementwise(matrix: Matrix, function: Callable[[Array], Array]) -> Matrix:
     return SparseRows(with_data(stored, data), fill)
 
 
+def shifted(values: Matrix, origin: Array) -> Matrix:
+    """Each row less `origin`, without densifying."""
+    if isinstance(values, SparseRows):
+        return SparseRows(values.stored, values.fill - origin)
+    return np.asarray(values - origin)
+
+
+def reciprocal(values: Array) -> Array:
+    """1 / values, and 0 where they are 0."""
+    return np.asarray(np.divide(1, values, out=np.zeros_like(values), where=values != 0))
+
+
 def row_energy(matrix: Matrix) -> Array:
     """Each row's sum of squares."""
     if not isinstance(matrix, SparseRows):
@@ -135,6 +157,15 @@ def stack(matrices: Sequence[Matrix]) -> Matrix:
         for part in matrices
     ]
     return SparseRows(sparse.csr_array(sparse.vstack(parts, format="csr")), fill)
+
+
+def prefixed(group: str, arrays: Arrays) -> Arrays:
+    return {f"{group}.{name}": array for name, array in arrays.items()}
+
+
+def unprefixed(group: str, arrays: Arrays) -> Arrays:
+    start = f"{group}."
+    return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
 
 
 def csr_to_arrays(name: str, matrix: sparse.csr_array) -> Arrays:

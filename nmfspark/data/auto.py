@@ -7,7 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, SparseRows, elementwise, row_energy, with_data
+from nmfspark.blocks.matrix import (
+    Array,
+    SparseRows,
+    cells_of,
+    elementwise,
+    reciprocal,
+    row_energy,
+    with_data,
+)
 from nmfspark.data.auto_scaling import AutoScaling
 from nmfspark.data.column_rules import Decisions
 from nmfspark.data.layout import FeatureLayout, RawBlock
@@ -74,9 +82,8 @@ def inherited(
 
 
 def sample_block(scaling: Scaling, sample: RowSample) -> Block:
-    values = sample.values
-    complete = not np.isnan(values if isinstance(values, np.ndarray) else values.data).any()
-    return replace(scaling.apply(RawBlock(values, complete)), weights=sample.weights)
+    complete = not np.isnan(cells_of(sample.values)).any()
+    return replace(scaling.apply(RawBlock(sample.values, complete)), weights=sample.weights)
 
 
 def with_even_rows(block: Block) -> Block:
@@ -85,8 +92,7 @@ def with_even_rows(block: Block) -> Block:
     A row keeps the cube root of its length, as a longer row is a little more reliable.
     """
     values = elementwise(block.values, lambda cells: np.maximum(cells, 0))
-    lengths = np.cbrt(row_energy(values))  # length to the power of 2/3
-    gain = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    gain = reciprocal(np.cbrt(row_energy(values)))  # length to the power of -2/3
     if isinstance(block.values, np.ndarray):
         return replace(block, values=block.values * gain[:, None])
     stored = block.values.stored  # counts are not centred here, so the fill is 0

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from nmfspark.blocks.matrix import Array, dense, stored_where, with_data
+from nmfspark.blocks.matrix import Array, cells_of, dense, stored_where, with_data
 from nmfspark.data.arrow import as_floats, as_text, map_entries
 from nmfspark.data.columns import MAX_MASKED_VALUES, FeatureColumn, QualityCounts
 from nmfspark.data.moments import Raw
@@ -145,7 +145,7 @@ class FeatureLayout:
         """Count infinities and blank them, so that a scan can finish and report them all."""
         if isinstance(raw, sparse.csr_array) and self._is_quicker_dense(raw.nnz, raw.shape[0]):
             raw = raw.toarray()
-        cells = raw if isinstance(raw, np.ndarray) else raw.data
+        cells = cells_of(raw)
         if _all_finite(cells):
             return RawBlock(raw, True, quality_counts=+quality_counts, absent=self.absent)
         infinite = np.isinf(cells)
@@ -164,6 +164,8 @@ class FeatureLayout:
 
     def raise_if_invalid(self, quality_counts: QualityCounts) -> None:
         """Raise for the invalid cells that no model can take."""
+        if not quality_counts:
+            return
         infinite = {
             name: count for (what, name), count in quality_counts.items() if what == "infinite"
         }

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, SparseRows, Unstored, stored_where, with_data
+from nmfspark.blocks.matrix import Array, SparseRows, Unstored, dense, stored_where, with_data
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.moments import Moments, Raw
 from nmfspark.data.packing import PackedBlock
@@ -51,7 +51,7 @@ class ObservedScaling(Scaling):
 def observed_cells(raw: Raw, absent_is_missing: bool) -> sparse.csr_array:
     """A matrix that stores every observed cell, zeros too, and no other."""
     if not (isinstance(raw, sparse.csr_array) and absent_is_missing):
-        raw = raw if isinstance(raw, np.ndarray) else raw.toarray()
+        raw = dense(raw)
         return stored_where(raw, ~np.isnan(raw))
     kept = ~np.isnan(raw.data)
     if kept.all():

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
-from nmfspark.blocks.matrix import Array, Arrays, csr_from_arrays, csr_to_arrays
+from nmfspark.blocks.matrix import Array, Arrays, cells_of, csr_from_arrays, csr_to_arrays
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.moments import Moments, Raw
 
@@ -73,9 +73,7 @@ def without_zero_weights(rows: Rows) -> Rows:
         return rows
     kept = np.flatnonzero(rows.weights)
     values = rows.values[kept, :]
-    complete = (
-        rows.complete or not np.isnan(values.data if sparse.issparse(values) else values).any()
-    )
+    complete = rows.complete or not np.isnan(cells_of(values)).any()
     labels = None if rows.labels is None else rows.labels[kept]
     return replace(
         rows, values=values, complete=complete, labels=labels, weights=rows.weights[kept]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.block import Block, tile_rows
-from nmfspark.blocks.matrix import Array, Arrays, SparseRows, with_data
+from nmfspark.blocks.matrix import Array, Arrays, SparseRows, cells_of, reciprocal, with_data
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.data.moments import Moments, Raw, cell_weights
 from nmfspark.data.packing import PackedBlock
@@ -36,7 +36,7 @@ class Scaling:
 
     @cached_property
     def gain(self) -> Array:
-        return np.divide(1, self.spread, out=np.zeros(len(self.spread)), where=self.spread > 0)
+        return reciprocal(self.spread)
 
     @cached_property
     def scaled_mean(self) -> Array:
@@ -158,7 +158,7 @@ def compress(raw: Raw, knee: Array | None) -> Raw:
 
 def log_magnitudes(raw: Raw, weights: Array | None = None) -> Arrays:
     """Sums for the knee, which is the geometric mean of a column's non-zero magnitudes."""
-    cells = np.abs(raw if isinstance(raw, np.ndarray) else raw.data)
+    cells = np.abs(cells_of(raw))
     counted = cells > 0
     logs = np.log(np.where(counted, cells, 1))
     if weights is not None:

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nmfspark.blocks.matrix import Array, Arrays
+from nmfspark.blocks.matrix import Array, Arrays, prefixed, unprefixed
 from nmfspark.blocks.partitions import MemoryPartitions, Partitions
 from nmfspark.blocks.passes import Blocks
 from nmfspark.data.columns import QualityCounts
@@ -110,15 +110,6 @@ class TableStats:
 def merge_stats(parts: Iterable[Arrays]) -> Arrays:
     stats = map(TableStats.from_arrays, parts)  # two at a time, as each holds a sample
     return reduce(lambda total, part: TableStats.merged([total, part]), stats).to_arrays()
-
-
-def prefixed(group: str, arrays: Arrays) -> Arrays:
-    return {f"{group}.{name}": array for name, array in arrays.items()}
-
-
-def unprefixed(group: str, arrays: Arrays) -> Arrays:
-    start = f"{group}."
-    return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}
 
 
 def quality_counts_to_arrays(quality_counts: QualityCounts) -> Arrays:

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, Arrays, Matrix, SparseRows, elementwise, row_energy
+from nmfspark.blocks.matrix import (
+    Array,
+    Arrays,
+    Matrix,
+    elementwise,
+    row_energy,
+    shifted,
+)
 from nmfspark.model.fitted import Model
 from nmfspark.model.method import Completing
 from nmfspark.numerics.moments import row_weights
@@ -65,11 +72,7 @@ def assessment_sums(model: Model, tile: Block, squared_errors: Array | None) -> 
 
 def _raw_energy(model: Model, tile: Block) -> Array:
     """The sum of squares under `scale="none"`, with any means that were subtracted put back."""
-    offset, values = model.scaling.shift / model.scaling.spread, tile.values
-    if isinstance(values, SparseRows):
-        energy = row_energy(SparseRows(values.stored, values.fill + offset))
-    else:
-        energy = row_energy(values + offset)
+    energy = row_energy(shifted(tile.values, -model.scaling.shift / model.scaling.spread))
     if tile.missing is not None:
         filled = np.square(model.scaling.mean / model.scaling.spread)
         energy -= tile.missing @ filled

@@ -16,7 +16,7 @@ from functools import partial
 import numpy as np
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, SparseRows, as_float64, dense, elementwise
+from nmfspark.blocks.matrix import Array, as_float64, dense, elementwise, shifted
 from nmfspark.blocks.passes import Blocks
 from nmfspark.model.method import Metric
 from nmfspark.numerics.coding import observed_values
@@ -25,6 +25,7 @@ from nmfspark.numerics.moments import row_weights
 from nmfspark.numerics.spectrum import row_shares, spectrum
 
 AUTO = "auto"
+DEFAULT_K = 10
 RANK_ERROR = "rank_error"  # the curve's name in the metrics
 _SAMPLE_ROWS = 4096
 _FOLDS = 5
@@ -33,7 +34,8 @@ _FIRST_REACH, _LAST_REACH = 32, 256  # the largest k tried at first, and at most
 _MAX_CELLS = 1 << 22  # k × features, in each of a few float64 arrays
 _AS_GOOD = 1.005  # an error within this factor of the least is not worth another factor
 _GOOD_ENOUGH_TO_KEEP = 1.02
-_USUAL_K = 10
+_FITTED_KS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 50, 64)
+_PATIENCE = 2  # fits past the lowest error
 _STEP_DOWN = 0.85  # from one k to the next whose stability is tried
 _ROUNDING = 1e-4
 _MAX_IMPUTED_WIDTH = 256  # in a wider table, filling gaps with means adds little noise to an axis
@@ -54,12 +56,30 @@ def choose_k(
     `centre` is taken from the rows first, where their offset would count as one more axis.
     """
     sample = data.sample(max(min(_SAMPLE_ROWS, data.max_sample_rows), _FOLDS), seed).block
-    curve = _error_curve(sample if centre is None else _shifted(sample, centre), most, seed)
-    errors = enumerate(curve.tolist(), 1)
-    tried = [Metric(RANK_ERROR, error, "rank", split="holdout", k=k) for k, error in errors]
+    values = sample.values if centre is None else shifted(sample.values, centre.astype(np.float32))
+    curve = _error_curve(replace(sample, values=values), most, seed)
     if replicates:
-        return stable_k(curve, partial(replicates, sample), before), tried
-    return best_k(curve, before), tried
+        return stable_k(curve, partial(replicates, sample), before), _as_metrics(curve)
+    return best_k(curve, before), _as_metrics(curve)
+
+
+def choose_k_by_fits(
+    error: Callable[[int], float], most: int, before: int | None
+) -> tuple[int, list[Metric]]:
+    """The same where few cells are observed, so that each k's held-out `error` takes a fit."""
+    curve, tried = np.full(most, np.inf), [k for k in _FITTED_KS if k <= most]
+    for place, k in enumerate(tried):
+        curve[k - 1] = error(k)
+        if place - tried.index(int(curve.argmin()) + 1) >= _PATIENCE:
+            break
+    if before and before <= most and np.isinf(curve[before - 1]):
+        curve[before - 1] = error(before)
+    return best_k(curve, before), _as_metrics(curve)
+
+
+def _as_metrics(curve: Array) -> list[Metric]:
+    tried = ((k, error) for k, error in enumerate(curve.tolist(), 1) if error != np.inf)
+    return [Metric(RANK_ERROR, error, "rank", split="holdout", k=k) for k, error in tried]
 
 
 def stable_k(curve: Array, replicates: Callable[[int], bool], before: int | None = None) -> int:
@@ -69,7 +89,7 @@ def stable_k(curve: Array, replicates: Callable[[int], bool], before: int | None
     than half of the table, the curve is too flat to trust, and the search starts no lower than 10.
     """
     best, predicted = best_k(curve, before), 1 - np.square(curve)
-    first = best if predicted.max() >= 0.5 else min(max(best, _USUAL_K), len(curve))
+    first = best if predicted.max() >= 0.5 else min(max(best, DEFAULT_K), len(curve))
     near = [k for k in range(first, 1, -1) if predicted[k - 1] >= predicted.max() / 2]
     if before in near:  # a schedule keeps its k, and with it its factors
         return int(before)
@@ -80,13 +100,6 @@ def stable_k(curve: Array, replicates: Callable[[int], bool], before: int | None
                 return k
             next_to_try = np.ceil(_STEP_DOWN * k)
     return best
-
-
-def _shifted(sample: Block, centre: Array) -> Block:
-    values, centre = sample.values, centre.astype(np.float32)
-    if isinstance(values, SparseRows):
-        return replace(sample, values=SparseRows(values.stored, values.fill - centre))
-    return replace(sample, values=values - centre)
 
 
 def _error_curve(sample: Block, most: int, seed: int) -> Array:

@@ -8,7 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nmfspark.blocks.matrix import Array, Arrays, SparseRows, elementwise, row_energy, with_data
+from nmfspark.blocks.matrix import (
+    Array,
+    Arrays,
+    cells_of,
+    elementwise,
+    prefixed,
+    row_energy,
+    shifted,
+    with_cells,
+)
 from nmfspark.data.columns import QualityCounts
 from nmfspark.data.layout import RawBlock
 from nmfspark.model.explanations.distributions import judged_columns
@@ -100,8 +109,7 @@ def drift_sums(model: Model, rows: RawBlock, scores: Arrays) -> Arrays:
     picked = np.sort(shuffled[:_SAMPLE_ROWS])
     sums["sampled"] = np.full(width, len(picked))
     if not rows.complete:
-        is_dense = isinstance(raw, np.ndarray)
-        missing = np.isnan(raw) if is_dense else with_data(raw, np.isnan(raw.data))
+        missing = with_cells(raw, np.isnan(cells_of(raw)))
         sums["missing"] = np.ravel(missing.sum(axis=0))
         sums["sampled"] -= np.ravel(missing[picked, :].sum(axis=0))
         observed -= np.ravel(missing.sum(axis=1))
@@ -109,12 +117,7 @@ def drift_sums(model: Model, rows: RawBlock, scores: Arrays) -> Arrays:
         sums["nonzero"] = np.ravel((raw != 0).sum(axis=0)) - sums["missing"]
 
     scaled = model.scaling.apply(RawBlock(raw[picked, :], rows.complete)).values
-    mean, ones = model.scaling.scaled_mean, np.ones(len(picked))
-    offsets: Array | SparseRows
-    if isinstance(scaled, SparseRows):
-        offsets = SparseRows(scaled.stored, scaled.fill - mean)
-    else:
-        offsets = scaled - mean
+    offsets, ones = shifted(scaled, model.scaling.scaled_mean), np.ones(len(picked))
     with np.errstate(all="ignore"):
         powers = (offsets, elementwise(offsets, np.abs), elementwise(offsets, np.square))
         sums["moments"] = np.array([ones @ power for power in powers])
@@ -133,7 +136,7 @@ def drift_sums(model: Model, rows: RawBlock, scores: Arrays) -> Arrays:
     if "top_factor" in scores:
         sums["segments"] = np.bincount(scores["top_factor"] - 1, minlength=model.k)
     sums["not_finite"] = np.array((~finite).sum())
-    return {f"drift.{name}": array for name, array in sums.items()}
+    return prefixed("drift", sums)
 
 
 def drift(model: Model, sums: Arrays, training: Profile, rms_error: float | None) -> float:

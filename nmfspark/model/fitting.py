@@ -16,10 +16,10 @@ from nmfspark.data.scaled_table import Inheritance, ScaledTable, ScaleRequest, s
 from nmfspark.data.scaling import Scaling
 from nmfspark.data.table import ScannedTable
 from nmfspark.errors import InputError, quoted_list
-from nmfspark.model.auto_k import choose_k
-from nmfspark.model.auto_k_observed import choose_k_by_fits
+from nmfspark.model.auto_k import choose_k, choose_k_by_fits
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.method import Completing, Method, Metric, Training
+from nmfspark.model.refit import refit_from
 from nmfspark.model.settings import FitSettings
 from nmfspark.model.stability import replicates, with_stability
 
@@ -85,8 +85,6 @@ def fit_model(
     if len(model.output.dead) == model.k:
         raise _all_dead(method, table, scaling)
     if parent:
-        from nmfspark.model.refit import refit_from  # scipy.optimize is slow to import
-
         model, report = refit_from(parent, model, report, fit, scaled)
     if settings.stability:
         model = with_stability(model, scaled, report)
@@ -145,10 +143,14 @@ def _with_chosen_k(
     scaled, scaling = table.blocks, table.scaling
     before, most = parent.k if parent else None, settings.max_factors(layout)
     training = Training(most, settings.seed, layout.features, folding=folding)
-    if isinstance(settings.method, Completing):
-        k, tried = choose_k_by_fits(settings.method, scaled, layout.features, settings.seed, before)
+    if isinstance(method := settings.method, Completing):
+        k, tried = choose_k_by_fits(
+            lambda k: method.held_out_error(scaled, Training(k, settings.seed, layout.features)),
+            most,
+            before,
+        )
     else:
-        check = partial(replicates, settings.method, training) if folding else None
+        check = partial(replicates, method, training) if folding else None
         from_floor = folding and isinstance(scaling, AutoScaling) and not scaling.is_counts
         centre = scaling.scaled_mean if from_floor else None
         k, tried = choose_k(scaled, most, settings.seed, before, check, centre)

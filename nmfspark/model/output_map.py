@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nmfspark.blocks.matrix import Array
+from nmfspark.blocks.matrix import Array, reciprocal
 
 _DEAD_BELOW = 1e-7  # share of the strongest factor's energy
 
@@ -47,16 +47,12 @@ class OutputMap:
     def dead(self) -> Array:
         return np.flatnonzero(self.scale == 0)
 
-    @property
-    def _inverse_scale(self) -> Array:
-        return np.divide(1, self.scale, out=np.zeros(len(self.scale)), where=self.scale != 0)
-
     def apply(self, codes: Array) -> Array:
         return np.asarray(codes[:, self.order] * self.scale)
 
     def undo(self, embedding: Array) -> Array:
-        return np.asarray((embedding * self._inverse_scale)[:, np.argsort(self.order)])
+        return np.asarray((embedding * reciprocal(self.scale))[:, np.argsort(self.order)])
 
     def components(self, components: Array) -> Array:
         """Components such that embedding × these = codes × the given ones."""
-        return np.asarray(components[self.order] * self._inverse_scale[:, None])
+        return np.asarray(components[self.order] * reciprocal(self.scale)[:, None])

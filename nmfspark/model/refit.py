@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from nmfspark.blocks.block import Block, tile_rows
 from nmfspark.blocks.matrix import Array, Arrays, dense
@@ -19,7 +18,7 @@ from nmfspark.model.method import Training
 from nmfspark.model.output_map import OutputMap
 from nmfspark.model.row_errors import squared_errors
 from nmfspark.model.scoring import score_rows
-from nmfspark.numerics.nmf import unit_rows
+from nmfspark.model.stability import matched
 
 _SAMPLE_ROWS = 2_000
 _SAME_FACTOR = 0.995  # cosine
@@ -84,10 +83,8 @@ def matched_to(parent: Model, model: Model, sample: Block) -> tuple[Model, Array
         before, after = whole[0][:, old_columns], whole[1][:, new_columns]
     else:
         whole = before, after = _embedded_by(parent, model, sample).T, embedding.T
-    cosines = unit_rows(before) @ unit_rows(after).T
     may_flip = bool((embedding < 0).any())
-    _, match = linear_sum_assignment(np.abs(cosines) if may_flip else cosines, maximize=True)
-    similarity = cosines[np.arange(model.k), match]
+    match, similarity = matched(before, after, may_flip)
     signs = np.where(may_flip & (similarity < 0), -1.0, 1.0)
     # Components keep their length; without components, the embedding's columns do.
     old, new = np.linalg.norm(whole[0], axis=1), np.linalg.norm(whole[1], axis=1)[match]

@@ -11,11 +11,9 @@ from nmfspark.data.scaling import SCALES
 from nmfspark.data.table import Packer, new_packer
 from nmfspark.errors import InputError
 from nmfspark.limits import MAX_FACTORS, MAX_WEIGHTS
-from nmfspark.model.auto_k import AUTO
+from nmfspark.model.auto_k import AUTO, DEFAULT_K
 from nmfspark.model.method import Method
 from nmfspark.options import option, options_of
-
-_DEFAULT_K = 10
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class FitSettings:
 
     method: Method = field()
     k: int | str | None = option(
-        None, f"Number of factors, or auto; if unset, {_DEFAULT_K} or as many as the table allows.",
+        None, f"Number of factors, or auto; if unset, {DEFAULT_K} or as many as the table allows.",
         kind=int, low=1, high=MAX_FACTORS, words=(AUTO,),
     )  # fmt: skip
     scale: str = option(
@@ -86,7 +84,7 @@ class FitSettings:
         width, most = layout.width, self.max_factors(layout)
         if self.k == AUTO and most > 0:
             return AUTO
-        k = self.k if isinstance(self.k, int) else min(_DEFAULT_K, width, most)
+        k = self.k if isinstance(self.k, int) else min(DEFAULT_K, width, most)
         if k > width:
             raise InputError(f"k is {k}, but the table has only {width} feature(s). Lower k.")
         if not 0 < k <= most:

@@ -87,18 +87,18 @@ def _factors(method: Method, training: Training, sample: Block, rows: Block) -> 
 
 def _stabilities(own: Array, first: Array, second: Array) -> Array:
     """The least cosine among each of the `own` factors and its match in each half."""
-    (first, to_first), (second, to_second) = matched(own, first), matched(own, second)
-    between = np.abs(np.sum(unit_rows(first) * unit_rows(second), axis=1))
-    return np.asarray(np.minimum.reduce([between, to_first, to_second]).clip(0, 1), np.float64)
+    (in_first, to_first), (in_second, to_second) = matched(own, first), matched(own, second)
+    between = np.sum(unit_rows(first[in_first]) * unit_rows(second[in_second]), axis=1)
+    return np.asarray(np.abs([between, to_first, to_second]).min(axis=0).clip(0, 1), np.float64)
 
 
-def matched(factors: Array, others: Array) -> tuple[Array, Array]:
-    """`others` in the order that best matches `factors`, and each pair's cosine, unsigned."""
+def matched(factors: Array, others: Array, may_flip: bool = True) -> tuple[Array, Array]:
+    """The row of `others` that best matches each of `factors`, and each pair's signed cosine."""
     from scipy.optimize import linear_sum_assignment  # slow to import
 
-    cosines = np.nan_to_num(np.abs(unit_rows(factors) @ unit_rows(others).T))
-    rows, match = linear_sum_assignment(cosines, maximize=True)
-    return others[match], cosines[rows, match]
+    cosines = np.nan_to_num(unit_rows(factors) @ unit_rows(others).T)
+    rows, match = linear_sum_assignment(np.abs(cosines) if may_flip else cosines, maximize=True)
+    return match, cosines[rows, match]
 
 
 def share_holding_half(embedding: Array, shares: Array) -> Array:

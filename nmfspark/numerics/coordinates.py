@@ -7,10 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, Matrix, as_float64
+from nmfspark.blocks.matrix import Array, Matrix, as_float64, shifted
 from nmfspark.blocks.passes import Blocks
 from nmfspark.numerics.moments import Axes, principal_axes, row_weights
-from nmfspark.numerics.neighbours import shifted
 
 _ROUNDING = 1e-9  # an eigenvalue below this share of the largest is taken for 0
 

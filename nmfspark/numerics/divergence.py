@@ -13,7 +13,15 @@ import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.block import Block, tile_rows
-from nmfspark.blocks.matrix import Array, Arrays, Mask, SparseRows, dense, with_data
+from nmfspark.blocks.matrix import (
+    Array,
+    Arrays,
+    Mask,
+    SparseRows,
+    cells_of,
+    dense,
+    with_cells,
+)
 from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.numerics import nnls
 from nmfspark.numerics.coding import observed_values
@@ -43,11 +51,11 @@ class Counts:
 
     @property
     def cells(self) -> Array:
-        return np.asarray(self.values if isinstance(self.values, np.ndarray) else self.values.data)
+        return cells_of(self.values)
 
     def as_matrix(self, cells: Array) -> Cells:
         """Numbers in the shape of `self.cells`, as rows × n."""
-        return cells if isinstance(self.values, np.ndarray) else with_data(self.values, cells)
+        return with_cells(self.values, cells)
 
     def product(self, codes: Array, W: Array) -> Array:
         """codes × W, in the shape of `cells`."""
@@ -161,7 +169,7 @@ def tile_sums(tile: Counts, codes: Array, W: Array, with_loss: bool = True) -> A
     if tile.missing is not None:
         sums["uncovered"] = weighted @ tile.missing
     if with_loss:
-        logs = np.log(np.maximum(ratios if isinstance(ratios, np.ndarray) else ratios.data, 1e-30))
+        logs = np.log(np.maximum(cells_of(ratios), 1e-30))
         own = np.ravel(tile.as_matrix(tile.cells * (logs - 1)).sum(axis=1))
         sums["loss"] = tile.weights @ (own + np.einsum("rk,rk->r", codes, tile.part_sums(W)))
     return sums

@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nmfspark.blocks.matrix import Array, Matrix, as_float64, row_energy
-from nmfspark.numerics.moments import reciprocal
+from nmfspark.blocks.matrix import Array, Matrix, as_float64, reciprocal, row_energy
 
 KERNELS = ("rbf", "poly", "cosine", "linear")
 _LOWEST_EXPONENT = -300  # the square of less would be subnormal, which is very slow

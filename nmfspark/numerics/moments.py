@@ -9,7 +9,7 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.gram import covariance_of, moment_sums
-from nmfspark.blocks.matrix import Array, Arrays, elementwise
+from nmfspark.blocks.matrix import Array, Arrays, elementwise, reciprocal
 from nmfspark.blocks.passes import Blocks
 from nmfspark.numerics.eigen import eigen, leading_eigen, random_directions
 
@@ -31,11 +31,6 @@ class Axes:
     def whitening(self) -> Array:
         """n × count: gives uncorrelated scores of variance 1."""
         return np.asarray(self.vectors.T * reciprocal(np.sqrt(self.variances)))
-
-
-def reciprocal(values: Array) -> Array:
-    """1 / values, and 0 where they are 0."""
-    return np.asarray(np.divide(1, values, out=np.zeros_like(values), where=values != 0))
 
 
 def row_weights(block: Block) -> Array:

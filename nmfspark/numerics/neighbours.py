@@ -9,9 +9,19 @@ import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, Arrays, Matrix, SparseRows, as_float64, dense, row_energy
+from nmfspark.blocks.matrix import (
+    Array,
+    Arrays,
+    Matrix,
+    SparseRows,
+    as_float64,
+    dense,
+    prefixed,
+    row_energy,
+    shifted,
+    unprefixed,
+)
 
-_PREFIX = "landmarks."
 _DENSE_TILE_CELLS = 1 << 18  # a tile of distances stays in the processor's cache
 _SPARSE_TILE_CELLS = 1 << 21
 # Later landmarks count as up to this much further away. Equal distances, which are common among
@@ -32,15 +42,8 @@ class Neighbours(NamedTuple):
         return sparse.csr_array(parts, shape=(size, size))
 
 
-def shifted(values: Matrix, origin: Array) -> Matrix:
-    """Each row less `origin`, without densifying."""
-    if isinstance(values, SparseRows):
-        return SparseRows(values.stored, values.fill - origin)
-    return np.asarray(values - origin)
-
-
 def landmarks_to_arrays(values: Matrix) -> Arrays:
-    return {_PREFIX + name: array for name, array in Block(values).to_arrays().items()}
+    return prefixed("landmarks", Block(values).to_arrays())
 
 
 class Landmarks:
@@ -59,8 +62,7 @@ class Landmarks:
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> Landmarks:
-        own = {n.removeprefix(_PREFIX): a for n, a in arrays.items() if n.startswith(_PREFIX)}
-        return Landmarks(Block.from_arrays(own).values)
+        return Landmarks(Block.from_arrays(unprefixed("landmarks", arrays)).values)
 
     def __len__(self) -> int:
         return len(self.values)

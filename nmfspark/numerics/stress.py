@@ -9,8 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nmfspark.blocks.matrix import Array
-from nmfspark.numerics.moments import reciprocal
+from nmfspark.blocks.matrix import Array, reciprocal
 
 _RANKS_PER_E = 4096  # squared distances within 0.02% of each other are ties
 _SHORTEST = 1e-12

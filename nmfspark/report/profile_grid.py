@@ -8,7 +8,7 @@ import numpy as np
 from nmfspark.model.explanations.descriptions import sources_of
 from nmfspark.model.fitted import Model
 from nmfspark.report.findings import amount, percent
-from nmfspark.report.segments import Segment, is_by_presence
+from nmfspark.report.segments import Segment
 
 _MAX_ROWS = 40
 
@@ -38,7 +38,7 @@ def profile_grid(model: Model, segments: Sequence[Segment]) -> ProfileGrid:
         features_of.setdefault(name, []).append(at)
     strengths = np.abs(shades).max(axis=0)
     strongest = sorted(features_of, key=lambda name: -strengths[features_of[name]].max())
-    by_presence, rows = is_by_presence(model), []
+    by_presence, rows = fitted.by_presence, []
     means = np.vstack([fitted.overall, fitted.means[places]])
     if by_presence:
         means = fitted.presence[[-1, *places]]

@@ -8,7 +8,7 @@ import numpy as np
 from nmfspark.blocks.matrix import Array
 from nmfspark.model.explanations.descriptions import Highlight, descriptions, highlights
 from nmfspark.model.explanations.labels import labels_to_show
-from nmfspark.model.explanations.tables import commonest_categories
+from nmfspark.model.explanations.tables import commonest_categories, profiled_features
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.stability import FEW_ROWS, STABLE
 from nmfspark.report.data import RunData, named
@@ -66,7 +66,7 @@ def segments_of(data: RunData) -> list[Segment]:
     names, owners = model.names or [None] * model.k, named(data.metrics, "share_holding_half")
     holding_half = dict(zip(owners["stage"], owners["value"]))
     stabilities = np.full(model.k, np.nan) if model.stabilities is None else model.stabilities
-    profiled = [model.layout.features[index] for index in fitted.features]
+    profiled = profiled_features(model)
     means, overall = dict(zip(profiled, fitted.means.T)), dict(zip(profiled, fitted.overall))
     texts, found = descriptions(model), highlights(model, _HIGHLIGHTS)
     labels, categories = _label_rates(data, model), commonest_categories(model)
@@ -106,7 +106,7 @@ def is_centred(model: Model) -> bool:
 
 def is_by_presence(model: Model) -> bool:
     """Whether highlights give the share of rows that have a feature, as they do for counts."""
-    return bool(len(model.require_explanations().segments.presence))
+    return model.require_explanations().segments.by_presence
 
 
 def _other_categories(

@@ -80,9 +80,9 @@ def test_a_table_too_small_to_halve_says_so():
 def test_matching_pairs_factors_whatever_their_order_sign_and_length():
     factors = np.random.default_rng(0).normal(size=(4, 9))
     others = factors[[2, 0, 3, 1]] * np.array([[2], [-1], [0.5], [3]])
-    ordered, cosines = matched(factors, others)
-    np.testing.assert_array_equal(ordered, others[[1, 3, 0, 2]])
-    np.testing.assert_allclose(cosines, 1)
+    match, cosines = matched(factors, others)
+    assert match.tolist() == [1, 3, 0, 2]
+    np.testing.assert_allclose(cosines, [-1, 1, 1, 1])
 
 
 def test_the_share_of_rows_that_holds_half_follows_the_weights():

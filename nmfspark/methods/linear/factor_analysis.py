@@ -9,15 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nmfspark.blocks.matrix import Array, Arrays
+from nmfspark.blocks.matrix import Array, Arrays, reciprocal
 from nmfspark.blocks.passes import Blocks
 from nmfspark.methods.linear.base import Linear, working_axes
 from nmfspark.model.method import StopReason, Training
-from nmfspark.numerics.moments import axes_of, reciprocal
+from nmfspark.numerics.eigen import SPARE_AXES
+from nmfspark.numerics.moments import axes_of
 from nmfspark.options import option
 
 _LEAST_NOISE = 1e-6  # share of a column's variance; at 0, collinear columns have no maximum
-_SPARE_AXES = 10
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class FactorAnalysis(Linear):
 
     def _maximise(self, root: Array, training: Training) -> tuple[Array, Array]:
         k, noise, loss = training.k, np.ones(root.shape[1]), np.inf
-        span = axes_of(root @ root.T, k + _SPARE_AXES).vectors
+        span = axes_of(root @ root.T, k + SPARE_AXES).vectors
         training.stop_reason = StopReason.MAX_ITERATIONS
         for _ in range(self.max_iterations):
             # The leading axes move little, so one power step replaces a decomposition.

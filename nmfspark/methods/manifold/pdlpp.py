@@ -14,10 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.block import Block
+from nmfspark.blocks.matrix import reciprocal
 from nmfspark.methods.manifold.lpp import LPP, heat
 from nmfspark.model.method import Training
 from nmfspark.numerics import nmf
-from nmfspark.numerics.moments import reciprocal
 from nmfspark.numerics.neighbours import Landmarks
 from nmfspark.numerics.spectrum import spectrum
 from nmfspark.options import option

@@ -13,12 +13,11 @@ from functools import partial
 import numpy as np
 
 from nmfspark.blocks.block import Block, concatenate
-from nmfspark.blocks.matrix import Array, Arrays, as_float64, dense, row_energy
+from nmfspark.blocks.matrix import Array, Arrays, as_float64, dense, row_energy, shifted
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import uniform
 from nmfspark.methods.selection.base import Selection, chosen_rows
 from nmfspark.model.method import Training
-from nmfspark.numerics.neighbours import shifted
 
 _CANDIDATES = 256
 _TIE_BREAK = 1e-4  # equal distances are ranked by the rows' keys, never by rounding

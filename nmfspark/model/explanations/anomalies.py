@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nmfspark.blocks.matrix import Array, row_energy
+from nmfspark.blocks.matrix import Array, reciprocal, row_energy
 
 _CENTRES = 32
 _ROWS_PER_CENTRE = 8
@@ -95,8 +95,7 @@ def quantile(values: Array, weights: Array, share: float) -> float:
 
 def _bulk(embedding: Array, weights: Array) -> tuple[Array, Array]:
     """The mean of the most ordinary rows, and the matrix that whitens their codes."""
-    deviation = np.sqrt(weights @ np.square(embedding - weights @ embedding))
-    gain = np.divide(1, deviation, out=np.zeros(len(deviation)), where=deviation > 0)
+    gain = reciprocal(np.sqrt(weights @ np.square(embedding - weights @ embedding)))
     kept = weights
     for _ in range(_ROUNDS):
         mean = kept @ embedding / kept.sum()

@@ -28,7 +28,7 @@ def highlights(model: Model, most: int = 5) -> list[list[Highlight]]:
     """For each segment, the features in which it differs most from the table, strongest first."""
     segments, found = model.require_explanations().segments, []
     sources = sources_of(model.layout, segments.features)
-    by_presence = bool(len(segments.presence))
+    by_presence = segments.by_presence
     *shown, overall = segments.presence if by_presence else (*segments.means, segments.overall)
     for contrast, means in zip(segments.contrast, shown):
         # On a long tail, scaled and plain means can disagree. The words must fit the figures shown.

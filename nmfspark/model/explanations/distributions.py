@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nmfspark.blocks.matrix import Array, Arrays, dense, with_data
+from nmfspark.blocks.matrix import Array, Arrays, cells_of, dense, with_cells
 from nmfspark.data.columns import FeatureColumn
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.data.moments import Raw
@@ -51,7 +51,7 @@ class Distributions:
     @staticmethod
     def fit(layout: FeatureLayout, sample: RowSample) -> Distributions:
         values, weights = sample.values, sample.weights
-        used = _column_sums(values, np.abs(_cells(values)) > 0, weights)
+        used = _column_sums(values, np.abs(cells_of(values)) > 0, weights)
         numbers, bins = [], np.empty(layout.width, int)
         for column, (_, source, span) in enumerate(judged_columns(layout)):
             ranks = np.argsort(-used[span], kind="stable").argsort()
@@ -72,7 +72,7 @@ class Distributions:
 
         `totals` is 3 × columns: the non-zero cells, their sum, and the sum of their log magnitudes.
         """
-        cells, column = _cells(values), self.bins // BINS
+        cells, column = cells_of(values), self.bins // BINS
         columns, sizes = column[-1] + 1, np.abs(cells)
         nonzero = sizes > 0
         summed = nonzero, np.where(nonzero, cells, 0), np.log(np.where(nonzero, sizes, 1))
@@ -92,16 +92,9 @@ class Distributions:
         return {"counts": counts.reshape(columns, BINS), "totals": totals}
 
 
-def _cells(values: Raw) -> Array:
-    return values if isinstance(values, np.ndarray) else values.data
-
-
 def _column_sums(values: Raw, cells: Array, weights: Array) -> Array:
     """Weighted sums of `cells`, which stand in the places of those of `values`."""
-    cells = np.asarray(cells, np.float64)
-    return np.asarray(
-        weights @ (cells if isinstance(values, np.ndarray) else with_data(values, cells))
-    )
+    return np.asarray(weights @ with_cells(values, np.asarray(cells, np.float64)))
 
 
 def _edges(cells: Array, weights: Array) -> Array:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nmfspark.blocks.block import tile_rows
-from nmfspark.blocks.matrix import Array, dense, row_energy
+from nmfspark.blocks.matrix import Array, dense, reciprocal, row_energy
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.data.moments import Moments
 
@@ -39,7 +39,7 @@ class Projection:
         variance = np.where(constant, 0, moments.variance)
         for _, span in layout.categories:  # a category weighs as much as one number
             variance[span] = variance[span].sum()
-        gain = np.divide(1, np.sqrt(variance), out=np.zeros(len(variance)), where=variance > 0)
+        gain = reciprocal(np.sqrt(variance))
         z = np.nan_to_num((sample - moments.mean) * gain)
         ends = np.abs(np.array([moments.lowest, moments.highest]) - moments.mean) * gain
         limit = _limits(z, np.fmax(ends.max(axis=0), np.abs(z).max(axis=0)))

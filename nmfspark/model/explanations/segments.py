@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from nmfspark.blocks.matrix import Array, Arrays, Matrix, with_data
+from nmfspark.blocks.matrix import Array, Arrays, Matrix, cells_of, with_cells, with_data
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.moments import Raw
 
@@ -58,6 +58,11 @@ class Segments:
     def shares(self) -> Array:
         return np.asarray(self.rows / self.rows.sum())
 
+    @property
+    def by_presence(self) -> bool:
+        """Whether to show the share of rows that have a feature, as for counts, or else means."""
+        return bool(len(self.presence))
+
     def top_factors(self, embedding: Array) -> Array:
         """Each row's segment, counted from 1. A tie goes to the earlier factor."""
         codes = embedding - self.baseline if self.baseline.any() else embedding
@@ -71,15 +76,12 @@ class Segments:
         values: Raw = rows.values if len(self.features) == width else rows.values[:, self.features]
         sizes = np.bincount(top_factors - 1, weights, k)
         sums = {ROWS: sizes}
-        if len(self.presence):
+        if self.by_presence:
             sums[_PRESENT] = totals(values > 0)
         if not rows.complete:
-            cells = values if isinstance(values, np.ndarray) else values.data
-            missing = np.isnan(cells)
-            filled: Raw = np.where(missing, 0, cells)
-            if not isinstance(values, np.ndarray):
-                filled, missing = with_data(values, filled), with_data(values, missing)
-            sums[_MISSING], values = totals(missing), filled
+            missing = np.isnan(cells_of(values))
+            sums[_MISSING] = totals(with_cells(values, missing))
+            values = with_cells(values, np.where(missing, 0, cells_of(values)))
         if rows.absent == "missing" and not isinstance(values, np.ndarray):
             stored = totals(with_data(values, np.ones(values.nnz)))
             sums[_MISSING] = sums.get(_MISSING, 0) + sizes[:, None] - stored
@@ -91,7 +93,7 @@ class Segments:
         observed[observed < 1e-9 * rows[:, None]] = 0  # what rounding leaves of weighted counts
         overall = ratio(totals.sum(axis=0), observed.sum(axis=0))
         presence = self.presence
-        if len(presence):
+        if self.by_presence:
             in_table = ratio(sums[_PRESENT].sum(axis=0), observed.sum(axis=0))
             presence = np.vstack([ratio(sums[_PRESENT], observed), in_table])
         means = ratio(totals, observed)

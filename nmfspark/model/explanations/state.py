@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, is_dataclass
 
-from nmfspark.blocks.matrix import Array, Arrays
+from nmfspark.blocks.matrix import Array, Arrays, prefixed
 from nmfspark.model.explanations.anomalies import AnomalyScale
 from nmfspark.model.explanations.distributions import Distributions
 from nmfspark.model.explanations.expectations import Expectations
@@ -29,7 +29,7 @@ class Explanations:
         arrays = {} if self.label_means is None else {"label_means": self.label_means}
         for name, part in vars(self).items():
             if is_dataclass(part):
-                arrays |= {f"{name}.{each.name}": getattr(part, each.name) for each in fields(part)}
+                arrays |= prefixed(name, vars(part))
         return arrays
 
     @staticmethod

@@ -36,7 +36,7 @@ def profile_table(model: Model) -> pd.DataFrame:
     import pandas as pd
 
     means = model.require_explanations().segments.means
-    return pd.DataFrame(means, factor_names(model.k), _profiled(model), copy=True)
+    return pd.DataFrame(means, factor_names(model.k), profiled_features(model), copy=True)
 
 
 def profile_rows(model: Model) -> pa.Table:
@@ -52,7 +52,7 @@ def profile_rows(model: Model) -> pa.Table:
         "factor": np.repeat(np.arange(1, k + 1, dtype=np.int32), width),
         "rows": np.repeat(np.rint(segments.rows).astype(np.int64), width),
         "share": np.repeat(segments.shares, width),
-        "feature": [*_profiled(model), *labels] * k,
+        "feature": [*profiled_features(model), *labels] * k,
         "kind": (kinds + ["label"] * len(labels)) * k,
         "value": np.hstack([segments.means, rates[:k]]).ravel(),
         "overall": np.tile(np.append(segments.overall, rates[k]), k),
@@ -92,6 +92,6 @@ def commonest_categories(model: Model) -> list[dict[str, tuple[str, float]]]:
     return found
 
 
-def _profiled(model: Model) -> list[str]:
+def profiled_features(model: Model) -> list[str]:
     features = model.layout.features
     return [features[index] for index in model.require_explanations().segments.features]
