@@ -120,12 +120,13 @@ def _compared(data, method, options, ks, scorers, as_thesis):
         tuple(FeatureColumn(f"x{index}") for index in range(values.shape[1])), label
     )
     comparison = Comparison(
-        [FitSettings(make_method(method, options), k, "standard") for k in ks],
+        {(method, k): FitSettings(make_method(method, options), k, "standard") for k in ks},
         rows,
         partial(rows.table_without, layout),
         scorers=scorers,
         as_thesis=as_thesis,
         with_unreduced=not ks,
+        scale="standard",
     )
     comparison.metrics()
     return comparison.found
@@ -152,7 +153,7 @@ def by_table(metrics: pd.DataFrame, query: str) -> pd.DataFrame:
 
 def claims(metrics: pd.DataFrame, stage: str) -> dict[str, str]:
     """The counts of the thesis's §7.4.3. As there, a score that failed is the lowest."""
-    counted = "not (stage == 'clustering' and name == 'accuracy')"
+    counted = "name != 'auc' and not (stage == 'clustering' and name == 'accuracy')"
     scores = metrics.query(f"stage == @stage and {counted}")
     lowest = scores["name"].map(LOWEST).fillna(0)
     scores = scores.assign(value=scores["value"].fillna(lowest))
@@ -216,6 +217,7 @@ def held_out(tables: list[Data], full: bool) -> None:
             by_table(found, "stage == 'classification' and name == 'accuracy'"),
         )
         show(f"{title}: ARI", by_table(found, "name == 'ari'"))
+        show(f"{title}: AUC", by_table(found, "name == 'auc'"))
         wins = found.query("name == 'significant_wins'")
         show(f"{title}: significant", pd.DataFrame({
             "wins": wins.groupby("method", sort=False)["value"].sum(),

@@ -108,7 +108,8 @@ def _run(argv: list[str]) -> None:
         )
     config = _read_config(given.pop("config")) if "config" in given else {}
     if "options" in given:
-        given["options"] = dict(config.get("options") or {}) | dict(given["options"])
+        options = _compared(given["options"]) if name == "evaluate" else dict(given["options"])
+        given["options"] = dict(config.get("options") or {}) | options
     if "names" in given:
         given["names"] = dict(given["names"])
     # A list flag that is given twice adds to the list.
@@ -166,6 +167,14 @@ def _pair(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} should be NAME=VALUE")
     return name.strip(), value
+
+
+def _compared(pairs: list[tuple[str, str]]) -> dict[str, list[list[str]]]:
+    """For `evaluate`, an option that is given again adds to the values that are compared."""
+    values: dict[str, list[list[str]]] = {}
+    for name, text in pairs:
+        values.setdefault(name, []).append([item.strip() for item in text.split(",")])
+    return values
 
 
 def _read_config(path: str) -> dict[str, Any]:

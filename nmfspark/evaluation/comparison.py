@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,11 +12,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nmfspark.blocks.matrix import Array, Matrix
+from nmfspark.data.scaled_table import scale_observed_cells
 from nmfspark.data.table import ScannedTable
-from nmfspark.evaluation.names import CLASSIFIERS, CLUSTERERS, FIT, OK, UNREDUCED, ScoreName
+from nmfspark.evaluation.chance import chance_levels
+from nmfspark.evaluation.names import CHANCE, FIT, OK, SCORERS, UNREDUCED, ScoreName
 from nmfspark.evaluation.scores import Fold, Score
-from nmfspark.evaluation.significance import Results, significance
-from nmfspark.evaluation.splits import FOLDS, ScoredRows, as_rows
+from nmfspark.evaluation.significance import Results, gains, significance
+from nmfspark.evaluation.splits import FOLDS, ScoredRows, as_rows, without_labels
 from nmfspark.model.assessment import Assessment
 from nmfspark.model.fitting import fit_model
 from nmfspark.model.metric_row import MetricRow
@@ -29,7 +31,7 @@ Task: TypeAlias = Callable[[], list[Score]]
 Runner: TypeAlias = Callable[[Sequence[Task]], list[list[Score]]]
 # Given a mask over the sample: the table without those rows, or any other row of their groups
 TableWithout: TypeAlias = Callable[[Array], AbstractContextManager[ScannedTable]]
-Candidate: TypeAlias = tuple[str, int]  # a method and k
+Candidate: TypeAlias = tuple[str, int]  # a method, with any settings that are compared, and k
 
 _MAX_QUEUED_BYTES = 32 << 20  # of embeddings, which are sent to Spark inside their tasks
 
@@ -40,20 +42,21 @@ def in_this_process(tasks: Sequence[Task]) -> list[list[Score]]:
 
 @dataclass
 class Comparison:
-    fits: Sequence[FitSettings]  # they share one scale and seed
+    fits: Mapping[Candidate, FitSettings]
     sample: ScoredRows
     table_without: TableWithout
     run: Runner = in_this_process
-    scorers: Sequence[str] = (*CLASSIFIERS, *CLUSTERERS)
+    scorers: Sequence[str] = SCORERS
     as_thesis: bool = False
     with_unreduced: bool = True
+    scale: str = "standard"  # of the unreduced table, whose neighbours every fit should keep
+    seed: int = 0
+    extra_labels: int = 0  # how many rows outside the sample have a label
     # Each candidate's scores, fold after fold
     found: dict[Candidate, list[Score]] = field(default_factory=lambda: defaultdict(list))
     _queued: list[tuple[Candidate, Task]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        shared = self.fits[0] if self.fits else FitSettings  # the class holds the defaults
-        self.scale, self.seed = shared.scale, shared.seed
         self.folds = self.sample.folds()
 
     def metrics(self) -> list[MetricRow]:
@@ -61,7 +64,15 @@ class Comparison:
         with closing(tables):
             for table, folds in tables:
                 self._fit_and_score(table, folds)
-        return summarised(self.found, self.seed, self.as_thesis)
+        return summarised(self.found, self.seed, self.as_thesis) + self._chance()
+
+    def _chance(self) -> list[MetricRow]:
+        tested = self.sample[np.flatnonzero(self.folds == 0)] if self.as_thesis else self.sample
+        levels = {} if tested.labels is None else chance_levels(tested.labels, tested.weights)
+        return [
+            MetricRow(UNREDUCED, None, f"{CHANCE}_{name}", float(level), CHANCE, status=OK)
+            for name, level in levels.items()
+        ]
 
     def _training_tables(self) -> Iterator[tuple[ScannedTable, Sequence[int]]]:
         """Each table that reducers are fitted on, with the folds that those fits are scored on."""
@@ -73,7 +84,8 @@ class Comparison:
             return
         if FOLDS * len(self.sample) <= rows:  # hold out the whole sample, and fit only once
             with self.table_without(~nothing) as table:
-                if FOLDS * (rows - table.stats.rows) <= rows:  # whole groups remove more rows
+                # Whole groups remove more rows.
+                if FOLDS * (rows - _fitted_rows(table)) <= rows:
                     yield table, range(count)
                     return
         for fold in range(count):
@@ -83,23 +95,23 @@ class Comparison:
     def _fit_and_score(self, table: ScannedTable, folds: Sequence[int]) -> None:
         which = f" for fold {folds[0] + 1}" if len(folds) == 1 and not self.as_thesis else ""
         log.info(
-            "Fitting %d model(s) on %s rows%s.", len(self.fits), f"{table.stats.rows:,}", which
+            "Fitting %d model(s) on %s rows%s.", len(self.fits), f"{_fitted_rows(table):,}", which
         )
         scaled = self._scaled(table, self.scale)
         original = self._scaled(table, "none") if self.as_thesis else scaled
-        labels, scorers, seed = self.sample.labels, self.scorers, self.seed
+        labels, weights, seed = self.sample.labels, self.sample.weights, self.seed
         test_folds = [
-            Fold(original, labels, self.folds == fold, scorers, seed, self.as_thesis)
+            Fold(original, labels, self.folds == fold, self.scorers, seed, self.as_thesis, weights)
             for fold in folds
         ]
         if self.with_unreduced:
             self._queue((UNREDUCED, table.layout.width), test_folds, scaled)
-        queued_bytes = 0
-        for fit in self.fits:
-            assert isinstance(fit.k, int)
-            candidate = fit.method.name, fit.k
+        queued_bytes, unlabelled = 0, without_labels(table)
+        for candidate, fit in self.fits.items():
             try:
-                embedding, figures = self._embed(table, fit, np.isin(self.folds, folds))
+                has_label = table.layout.label and fit.method.label_to_read("label", "--label")
+                own = table if has_label else unlabelled
+                embedding, figures = self._embed(own, fit, np.isin(self.folds, folds))
             except Exception as error:  # one method's failure must not cost the others' results
                 self.found[candidate] += [s for fold in test_folds for s in fold.failed(error)]
                 continue
@@ -111,8 +123,11 @@ class Comparison:
         self._run_queued()
 
     def _scaled(self, table: ScannedTable, scale: str) -> Matrix:
-        _, scaling, _ = table.scaled(scale, centred=False)
-        return scaling.apply(as_rows(self.sample.values)).values
+        if table.layout.absent == "missing":  # an absent cell stands at its column's mean
+            scaling = scale_observed_cells(table, scale).scaling
+        else:
+            _, scaling, _ = table.scaled(scale, centred=False)
+        return scaling.apply(as_rows(self.sample.values, table.layout.absent)).values
 
     def _embed(
         self, table: ScannedTable, fit: FitSettings, is_test: Array
@@ -120,11 +135,15 @@ class Comparison:
         started = time.perf_counter()
         model, _ = fit_model(table, fit)
         figures = [Score(FIT, "seconds", value=time.perf_counter() - started)]
+        if table.layout.label:
+            figures.append(Score(FIT, "extra_labels", value=self.extra_labels))
         embedding = np.empty((len(self.sample), model.k), np.float32)
         is_test = is_test | self.as_thesis
         # The test rows come last, so that the error below is theirs.
         for rows in filter(len, map(np.flatnonzero, (~is_test, is_test))):
-            scored = score_rows(model, as_rows(self.sample.values[rows, :]), errors=True, sums=True)
+            part = self.sample[rows]
+            block = as_rows(part.values, table.layout.absent, weights=part.weights)
+            scored = score_rows(model, block, errors=True, sums=True)
             embedding[rows] = scored.embedding
         if not np.isfinite(embedding).all():
             raise ValueError("its embedding is not finite")
@@ -141,6 +160,10 @@ class Comparison:
         results = self.run([task for _, task in queued]) if queued else []
         for (candidate, _), scores in zip(queued, results, strict=True):
             self.found[candidate] += scores
+
+
+def _fitted_rows(table: ScannedTable) -> int:
+    return int(table.stats.weighted_rows or table.stats.rows)
 
 
 def summarised(found: dict[Candidate, list[Score]], seed: int, as_thesis: bool) -> list[MetricRow]:
@@ -160,4 +183,6 @@ def summarised(found: dict[Candidate, list[Score]], seed: int, as_thesis: bool) 
             rows.append(replace(row, value=row.value if status == OK else None, status=status))
             if stage != FIT and epoch is None:
                 results[method][ScoreName(stage, scorer or "", name)][k] = values
-    return rows + significance(results, seed, as_thesis)
+    return (
+        rows + significance(results, seed, as_thesis) + ([] if as_thesis else gains(results, seed))
+    )

@@ -15,15 +15,17 @@ from scipy import sparse
 from nmfspark.blocks.codec import arrays_from_bytes, arrays_to_bytes, as_cell
 from nmfspark.blocks.matrix import Array, csr_from_arrays, csr_to_arrays
 from nmfspark.blocks.sampling import uniform
-from nmfspark.data.arrow import as_text
+from nmfspark.data.arrow import as_floats, as_text
 from nmfspark.data.columns import FeatureColumn
+from nmfspark.data.labels import MAX_NUMBERED_CLASSES, is_quantity, may_be_quantity
 from nmfspark.data.layout import FeatureLayout
+from nmfspark.data.moments import Raw
 from nmfspark.data.packing import PackedBlock
 from nmfspark.data.table import ScannedTable, merge_stats, pack_with_stats
 from nmfspark.errors import InputError
 from nmfspark.evaluation.comparison import Task
 from nmfspark.evaluation.scores import Score
-from nmfspark.evaluation.splits import ScoredRows, as_rows, quotas
+from nmfspark.evaluation.splits import ScoredRows, are_numbers, as_rows, quotas
 from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced, StoredBlock
 from nmfspark.spark.engine.checksum import checksum
 from nmfspark.spark.engine.packing import table_of
@@ -43,11 +45,17 @@ class KeyColumns:
     label: FeatureColumn | None
     group: str | None
 
-    def classes(self, stored: StoredBlock) -> Array:
-        """-1 where the label is null."""
+    def labels(self, stored: StoredBlock) -> Array:
+        """Class numbers with -1 for null, or a quantity with NaN. Without a label, zeros."""
         if self.label is None:
             return np.zeros(stored.rows, np.int32)
-        return self.label.codes(_column(stored, self.label.column))
+        return self.label.as_labels(_column(stored, self.label.column))
+
+    def classes(self, stored: StoredBlock) -> Array:
+        """What the sample is stratified by. It is -1 for a row with no label, or of weight 0."""
+        labels = self.labels(stored)
+        classes = np.where(np.isnan(labels), -1, 0) if are_numbers(labels) else labels
+        return np.where(_has_weight(stored), classes, -1)
 
     def groups(self, stored: StoredBlock) -> Array | None:
         return _hashed(stored, [self.group]) if self.group else None
@@ -58,25 +66,41 @@ class KeyColumns:
         return uniform(hash_array(keys), seed)
 
 
-def classes_of(cached: CachedBlocks, column: str) -> tuple[FeatureColumn, Array]:
-    """The label's classes, and how many rows have each."""
+def label_of(
+    cached: CachedBlocks, column: str, arrow_type: pa.DataType
+) -> tuple[FeatureColumn, Array]:
+    """The label's classes and how many rows have each, or for a quantity, how many have one."""
+    is_number = may_be_quantity(arrow_type)
+    most = MAX_NUMBERED_CLASSES if is_number else MAX_CLASSES
 
     def count(stored_blocks: Iterator[StoredBlock]) -> Batches:
         counts: Counter[str] = Counter()
+        known = infinite = 0
         for stored in stored_blocks:
-            pairs = as_text(_column(stored, column)).drop_null().value_counts().flatten()
-            counts.update(dict(zip(*(part.to_pylist() for part in pairs))))
-            if len(counts) > MAX_CLASSES:
-                break
-        yield pa.record_batch([[json.dumps(counts)]], ["counts"])
+            values = _column(stored, column).filter(pa.array(_has_weight(stored)))
+            if is_number:
+                known += int(np.isfinite(numbers := as_floats(values)).sum())
+                infinite += int(np.isinf(numbers).sum())
+            if len(counts) <= most:
+                pairs = as_text(values).drop_null().value_counts()[: most + 1].flatten()
+                counts.update(dict(zip(*(part.to_pylist() for part in pairs))))
+        yield pa.record_batch([[json.dumps([counts, known, infinite])]], ["counts"])
 
-    parts = cached.collect(count, "counts string")
-    counts = sum((Counter(json.loads(part.counts)) for part in parts), Counter[str]())
+    parts = [json.loads(part.counts) for part in cached.collect(count, "counts string")]
+    by_task, known, infinite = zip(*parts)
+    counts = sum(map(Counter, by_task), Counter[str]())
+    if is_quantity(arrow_type, len(counts)):
+        if sum(infinite):
+            raise InputError(
+                f"The label {column!r} is infinite in {sum(infinite):,} row(s). Replace those with "
+                "null, or filter them out."
+            )
+        return FeatureColumn(column), np.array([sum(known)])
     if not 2 <= len(counts) <= MAX_CLASSES:
         found = f"more than {MAX_CLASSES}" if len(counts) > MAX_CLASSES else len(counts)
         raise InputError(
-            f"The label {column!r} has {found} distinct value(s), and must name 2 to "
-            f"{MAX_CLASSES} classes. Bin it in a view, or leave out --label."
+            f"The label {column!r} has {found} distinct value(s), and must name 2 to {MAX_CLASSES} "
+            "classes or hold numbers. Bin it or cast it in a view, or leave out --label."
         )
     names = tuple(sorted(counts))
     label = FeatureColumn(column, "category", len(names), names)
@@ -84,10 +108,10 @@ def classes_of(cached: CachedBlocks, column: str) -> tuple[FeatureColumn, Array]
 
 
 def draw_sample(
-    cached: CachedBlocks, keys: KeyColumns, counts: Array, width: int, size: int, seed: int
+    cached: CachedBlocks, keys: KeyColumns, counts: Array, table: ScannedTable, size: int, seed: int
 ) -> ScoredRows:
     """A stratified sample, in one pass over the blocks. `counts` has each class's row count."""
-    wanted = quotas(counts, size)
+    wanted, layout = quotas(counts, size), table.layout
     # Tasks send a few more than are wanted. The last limit is for rows without a label.
     limits = np.append((wanted + 6 * np.sqrt(wanted) + 20) / counts, -1)
 
@@ -95,9 +119,15 @@ def draw_sample(
         for stored in stored_blocks:
             classes, draws = keys.classes(stored), keys.random_keys(stored, seed)
             if len(rows := np.flatnonzero(draws <= limits[classes])):
-                per_row = {"class": classes, "draw": draws, "row": stored.row_numbers}
-                per_row |= {} if (groups := keys.groups(stored)) is None else {"group": groups}
-                arrays = {name: column[rows] for name, column in per_row.items()}
+                per_row = {
+                    "class": classes,
+                    "draw": draws,
+                    "row": stored.row_numbers,
+                    "label": keys.labels(stored) if keys.label else None,
+                    "group": keys.groups(stored),
+                    "weight": stored.arrays.get("weights"),
+                }
+                arrays = {name: each[rows] for name, each in per_row.items() if each is not None}
                 values = _values_of(stored, rows)
                 is_dense = isinstance(values, np.ndarray)
                 arrays |= {"dense": values} if is_dense else csr_to_arrays("sparse", values)
@@ -107,13 +137,18 @@ def draw_sample(
     classes, draws, numbers = (
         np.concatenate([part[name] for part in parts]) for name in ("class", "draw", "row")
     )
-    groups = np.concatenate([part["group"] for part in parts]) if keys.group else None
+    labels, groups, weights = (
+        np.concatenate([part[name] for part in parts]) if name in parts[0] else None
+        for name in ("label", "group", "weight")
+    )
     values = _stacked(
-        [p["dense"] if "dense" in p else csr_from_arrays("sparse", p, width) for p in parts]
+        [p["dense"] if "dense" in p else csr_from_arrays("sparse", p, layout.width) for p in parts],
+        layout,
     )
     order = np.argsort(draws, kind="stable")
     rows = np.concatenate([order[classes[order] == c][:count] for c, count in enumerate(wanted)])
-    drawn = ScoredRows(values, classes if keys.label else None, groups, numbers, cached.rows)
+    table_rows = table.stats.weighted_rows or cached.rows
+    drawn = ScoredRows(values, labels, groups, numbers, table_rows, weights)
     return drawn[rows].shuffled(seed)
 
 
@@ -135,9 +170,10 @@ def table_without(
     def produce(stored_blocks: Iterator[StoredBlock]) -> Produced:
         for stored in stored_blocks:
             units = stored.row_numbers if (groups := keys.groups(stored)) is None else groups
-            if len(kept := np.flatnonzero(~np.isin(units, excluded))):
-                labels = keys.classes(stored)[kept] if layout.label else None
-                rows = as_rows(_values_of(stored, kept), labels)
+            if len(kept := np.flatnonzero(~np.isin(units, excluded) & _has_weight(stored))):
+                labels = keys.labels(stored)[kept] if layout.label else None
+                weights = stored.arrays["weights"][kept] if "weights" in stored.arrays else None
+                rows = as_rows(_values_of(stored, kept), layout.absent, labels, weights)
                 packed, stats = pack_with_stats(rows)
                 yield StoredBlock(len(kept), checksum(rows), packed.to_arrays()), stats.to_arrays()
 
@@ -161,6 +197,10 @@ def _column(stored: StoredBlock, name: str) -> pa.Array:
     return stored.key_columns.column(name).combine_chunks()
 
 
+def _has_weight(stored: StoredBlock) -> Array:
+    return np.asarray(stored.arrays.get("weights", np.ones(stored.rows)) > 0)
+
+
 def _hashed(stored: StoredBlock, names: Sequence[str]) -> Array:
     """A hash of each row's values in these columns. All nulls hash alike."""
     total = np.zeros(stored.rows, np.uint64)
@@ -172,14 +212,14 @@ def _hashed(stored: StoredBlock, names: Sequence[str]) -> Array:
     return total
 
 
-def _values_of(stored: StoredBlock, rows: Array) -> Array | sparse.csr_array:
+def _values_of(stored: StoredBlock, rows: Array) -> Raw:
     packed = PackedBlock.from_arrays(stored.arrays)
     if isinstance(packed.values, np.ndarray):  # transposed, to keep column-major order
         return replace(packed, values=packed.values.T.take(rows, axis=1).T).unpacked()
     return packed.values[rows, :]
 
 
-def _stacked(parts: Sequence[Array | sparse.csr_array]) -> Array | sparse.csr_array:
+def _stacked(parts: Sequence[Raw], layout: FeatureLayout) -> Raw:
     if all(isinstance(part, np.ndarray) for part in parts):
         return np.concatenate(parts)
-    return sparse.csr_array(sparse.vstack([sparse.csr_array(part) for part in parts], format="csr"))
+    return sparse.csr_array(sparse.vstack(list(map(layout.as_sparse, parts)), format="csr"))

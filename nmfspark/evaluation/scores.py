@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,11 +15,13 @@ from nmfspark.blocks.matrix import Array, Matrix, SparseRows, dense
 from nmfspark.data.moments import Moments, Raw
 from nmfspark.evaluation import names
 from nmfspark.evaluation.neighbourhoods import curve_sizes, neighbourhood_scores
-from nmfspark.evaluation.scorers import MAX_DENSE_COLUMNS, predictions
+from nmfspark.evaluation.scorers import MAX_DENSE_COLUMNS, class_scores, regressor, scorer, trained
+from nmfspark.evaluation.splits import are_numbers
 from nmfspark.locations import redact
 
-_CLASSIFIER_SCORES = ("accuracy", "f1", "kappa", "mcc")
+_CLASSIFIER_SCORES = ("accuracy", "f1", "kappa", "mcc", "auc")
 _CLUSTERER_SCORES = ("ari", "jaccard", "nmi", "ami", "accuracy")
+_LINEAR = ("logistic-regression", "linear-regression")
 _MAX_REASON = 300  # characters
 
 
@@ -37,13 +39,28 @@ def _failed(scores: Iterable[Score], error: Exception) -> list[Score]:
     return [score._replace(status=names.FAILED + reason) for score in scores]
 
 
-def classification_scores(truth: Array, predicted: Array) -> list[float]:
+def classification_scores(
+    truth: Array, predicted: Array, weights: Array | None = None
+) -> list[float]:
     return [
-        metrics.accuracy_score(truth, predicted),
-        metrics.f1_score(truth, predicted, average="macro", zero_division=0),
-        metrics.cohen_kappa_score(truth, predicted),
-        metrics.matthews_corrcoef(truth, predicted),
+        metrics.accuracy_score(truth, predicted, sample_weight=weights),
+        metrics.f1_score(truth, predicted, average="macro", zero_division=0, sample_weight=weights),
+        metrics.cohen_kappa_score(truth, predicted, sample_weight=weights),
+        metrics.matthews_corrcoef(truth, predicted, sample_weight=weights),
     ]
+
+
+def auc(truth: Array, scores: Array, weights: Array | None = None) -> float:
+    """The mean, over the classes in `truth`, of each one's AUC against the rest."""
+    if len(present := np.unique(truth)) < 2:
+        return np.nan
+    weights = np.ones(len(truth)) if weights is None else weights
+    areas = []
+    for each in present:  # roc_auc_score's checks would take longer than some scorers' fits
+        _, level = np.unique(scores[:, each], return_inverse=True)
+        own, rest = (np.bincount(level, weights * side) for side in (truth == each, truth != each))
+        areas.append(own @ (np.cumsum(rest) - rest / 2) / (own.sum() * rest.sum()))
+    return float(np.mean(areas))
 
 
 def clustering_scores(truth: Array, clusters: Array, match: bool = True) -> list[float]:
@@ -74,11 +91,12 @@ class Fold:
     """One fold of the sample, on which embeddings of the whole sample are scored."""
 
     original: Matrix  # the rows before reduction, whose neighbours an embedding should keep
-    labels: Array | None
+    labels: Array | None  # class numbers, or floats to predict
     is_test: Array
     scorers: Sequence[str]
     seed: int
     as_thesis: bool = False  # only classifiers hold rows out, and Jaccard is not matched
+    weights: Array | None = None  # for classifiers and regressors, and their scores
 
     def scores(self, embedding: Matrix, reduced: bool) -> list[Score]:
         found = []
@@ -98,39 +116,59 @@ class Fold:
         blanks = [Score(names.STRUCTURE, name) for name in ("trustworthiness", "continuity")]
         blanks += [Score(names.STRUCTURE, "co_ranking", epoch=size) for size in sizes]
         yield blanks, self._structure
-        for scorer in self.scorers if self.labels is not None else ():
-            if scorer in names.CLASSIFIERS:
-                blanks = [Score(names.CLASSIFICATION, name, scorer) for name in _CLASSIFIER_SCORES]
-                yield blanks, partial(self._classification, scorer)
-            elif reduced or scorer != names.STRONGEST_FACTOR:
-                blanks = [Score(names.CLUSTERING, name, scorer) for name in _CLUSTERER_SCORES]
-                yield blanks, partial(self._clustering, scorer)
+        for name in self.scorers if self.labels is not None else ():
+            if are_numbers(self.labels):
+                if name in names.REGRESSORS:
+                    yield [Score(names.REGRESSION, "r2", name)], partial(self._regression, name)
+            elif name in names.CLASSIFIERS:
+                blanks = [Score(names.CLASSIFICATION, score, name) for score in _CLASSIFIER_SCORES]
+                yield blanks, partial(self._classification, name)
+            elif name in names.CLUSTERERS and (reduced or name != names.STRONGEST_FACTOR):
+                blanks = [Score(names.CLUSTERING, score, name) for score in _CLUSTERER_SCORES]
+                yield blanks, partial(self._clustering, name)
 
     def _structure(self, embedding: Matrix) -> list[float]:
         queries = np.flatnonzero(self.is_test | self.as_thesis)
         trustworthiness, continuity, curve = neighbourhood_scores(self.original, embedding, queries)
         return [trustworthiness, continuity, *curve]
 
-    def _classification(self, scorer: str, embedding: Matrix) -> list[float]:
+    def _classification(self, name: str, embedding: Matrix) -> list[float]:
         assert self.labels is not None
-        predicted = self._predictions(scorer, embedding, ~self.is_test, self.is_test)
-        return classification_scores(self.labels[self.is_test], predicted)
+        train, test = self._rows(name, embedding, ~self.is_test, self.is_test)
+        (known, truth), weights = self._split(self.labels), self._split(self.weights)
+        classes = self.labels.max() + 1
+        model = scorer(name, len(known), classes, self.seed % 2**32)
+        trained(name, model, train, known, weights[0])
+        area = auc(truth, class_scores(model, test, classes), weights[1])
+        return [*classification_scores(truth, model.predict(test), weights[1]), area]
 
-    def _clustering(self, scorer: str, embedding: Matrix) -> list[float]:
+    def _regression(self, name: str, embedding: Matrix) -> list[float]:
+        train, test = self._rows(name, embedding, ~self.is_test, self.is_test)
+        (known, truth), weights = self._split(self.labels), self._split(self.weights)
+        mean, spread = known.mean(), known.std() or 1  # the SVM depends on the label's units
+        model = regressor(name, train, self.seed % 2**32)
+        trained(name, model, train, (known - mean) / spread, weights[0])
+        predicted = model.predict(test) * spread + mean
+        return [metrics.r2_score(truth, predicted, sample_weight=weights[1], force_finite=False)]
+
+    def _clustering(self, name: str, embedding: Matrix) -> list[float]:
         assert self.labels is not None
-        train, test = ~self.is_test | self.as_thesis, self.is_test | self.as_thesis
-        if scorer == names.STRONGEST_FACTOR:
-            clusters = np.abs(dense(embedding)[test]).argmax(axis=1)
+        is_train, is_test = ~self.is_test | self.as_thesis, self.is_test | self.as_thesis
+        if name == names.STRONGEST_FACTOR:
+            clusters = np.abs(dense(embedding)[is_test]).argmax(axis=1)
         else:
-            clusters = self._predictions(scorer, embedding, train, test)
-        return clustering_scores(self.labels[test], clusters, match=not self.as_thesis)
+            train, test = self._rows(name, embedding, is_train, is_test)
+            model = scorer(name, is_train.sum(), len(np.unique(self.labels)), self.seed % 2**32)
+            clusters = trained(name, model, train, self.labels[is_train]).predict(test)
+        return clustering_scores(self.labels[is_test], clusters, match=not self.as_thesis)
 
-    def _predictions(self, scorer: str, embedding: Matrix, train: Array, test: Array) -> Array:
-        assert self.labels is not None
-        classes, seed = len(np.unique(self.labels)), self.seed % 2**32
-        rows = _normalised(embedding, train)
-        train_rows, test_rows = rows[np.flatnonzero(train), :], rows[np.flatnonzero(test), :]
-        return predictions(scorer, train_rows, self.labels[train], test_rows, classes, seed)
+    def _split(self, column: Array | None) -> tuple[Any, Any]:
+        """Its training rows and its test rows."""
+        return (None, None) if column is None else (column[~self.is_test], column[self.is_test])
+
+    def _rows(self, name: str, embedding: Matrix, train: Array, test: Array) -> tuple[Raw, Raw]:
+        rows = _normalised(embedding, train, by_column=name in _LINEAR)
+        return rows[np.flatnonzero(train), :], rows[np.flatnonzero(test), :]
 
 
 def _computed(blanks: list[Score], compute: Callable[[], list[float]]) -> list[Score]:
@@ -146,8 +184,11 @@ def _computed(blanks: list[Score], compute: Callable[[], list[float]]) -> list[S
     ]
 
 
-def _normalised(embedding: Matrix, train: Array) -> Raw:
-    """Centred, and divided by one number, so that scores do not depend on a method's units."""
+def _normalised(embedding: Matrix, train: Array, by_column: bool) -> Raw:
+    """Centred, and divided by one number, so that scores do not depend on a method's units.
+
+    `by_column` gives z-scores of dense rows, so that a penalty does not silence small columns.
+    """
     if isinstance(embedding, SparseRows) and embedding.shape[1] > MAX_DENSE_COLUMNS:
         stored = embedding.stored  # leaving out the constant fill shifts all rows equally
         parts = stored.data, stored.indices.astype(np.int32), stored.indptr.astype(np.int32)
@@ -155,4 +196,7 @@ def _normalised(embedding: Matrix, train: Array) -> Raw:
     else:
         rows = dense(embedding).astype(np.float64)
         rows -= rows[train].mean(axis=0)
+        if by_column:
+            varies = np.ptp(rows[train], axis=0) > 0
+            return np.asarray(rows / np.where(varies, rows[train].std(axis=0), np.inf))
     return rows / (np.sqrt(Moments.of(rows[np.flatnonzero(train), :]).variance.mean()) or 1)

@@ -11,7 +11,16 @@ import numpy as np
 from scipy import stats
 
 from nmfspark.blocks.matrix import Array
-from nmfspark.evaluation.names import FAILED, LEVEL, OK, SIGNIFICANCE, UNREDUCED, ScoreName
+from nmfspark.evaluation.names import (
+    FAILED,
+    HEADLINE,
+    LEVEL,
+    OK,
+    PREDICTION_SCORES,
+    SIGNIFICANCE,
+    UNREDUCED,
+    ScoreName,
+)
 from nmfspark.model.metric_row import MetricRow
 
 PAIRED_TEST = (
@@ -67,6 +76,30 @@ def significance(results: Mapping[str, Results], seed: int, as_thesis: bool) -> 
         rows.append(row(pair, "significant_count", float(np.count_nonzero(found))))
         rows.append(row(pair, "significant_wins", float(found.count(1))))
     return rows
+
+
+def gains(results: Mapping[str, Results], seed: int) -> list[MetricRow]:
+    """For each method and k, the p-value of its best scorer against the unreduced table's best."""
+    for name, stage in PREDICTION_SCORES.items():
+        found = [
+            (method, k, values)
+            for method, scores in results.items()
+            for score, by_k in scores.items()
+            for k, values in by_k.items()
+            if (score.stage, score.name) == (stage, name) and np.isfinite(values).all()
+        ]
+        if found:
+            break
+    found.sort(key=lambda each: each[2].mean())  # so that the best is the one kept below
+    best = {(method, k): values for method, k, values in found if method != UNREDUCED}
+    raw = [values for method, _, values in found if method == UNREDUCED]
+    if not (best and raw):
+        return []
+    p_values = stats.false_discovery_control([corrected_t_test(v - raw[-1]) for v in best.values()])
+    return [
+        MetricRow(method, k, "gain_p_value", p_value, HEADLINE, None, "test", seed, None, OK)
+        for (method, k), p_value in zip(best, np.atleast_1d(p_values).tolist())
+    ]
 
 
 def _tests(results: Mapping[str, Results], as_thesis: bool) -> Iterator[_Test]:

@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.model_selection import StratifiedGroupKFold
 
-from nmfspark.blocks.matrix import Array, with_data
+from nmfspark.blocks.matrix import Array, Arrays, with_data
+from nmfspark.blocks.partitions import Merge, Partitions
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.data.moments import Raw
+from nmfspark.data.packing import PackedBlock
 from nmfspark.data.table import ScannedTable, pack_with_stats
 from nmfspark.errors import InputError
 
 FOLDS = 5
 MIN_ROWS = 20
+_PER_ROW = ("labels", "groups", "row_numbers", "weights")
 
 
-def as_rows(values: Raw, labels: Array | None = None) -> RawBlock:
+def as_rows(
+    values: Raw, absent: str, labels: Array | None = None, weights: Array | None = None
+) -> RawBlock:
     cells = values if isinstance(values, np.ndarray) else values.data
-    return RawBlock(values, not np.isnan(cells).any(), labels)
+    return RawBlock(values, not np.isnan(cells).any(), labels, absent=absent, weights=weights)
+
+
+def are_numbers(labels: Array | None) -> bool:
+    """Whether labels are a quantity to predict, and not class numbers."""
+    return labels is not None and labels.dtype.kind == "f"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,22 +41,26 @@ class ScoredRows:
     """A sample of a table, in the user's units."""
 
     values: Raw
-    labels: Array | None  # class numbers
+    labels: Array | None  # class numbers, or floats
     groups: Array | None  # a number for each subject
     row_numbers: Array  # in the table
     table_rows: int
+    weights: Array | None = None  # all above 0
 
     def __len__(self) -> int:
         return len(self.row_numbers)
 
     def __getitem__(self, rows: Array) -> ScoredRows:
         """`rows` are numbers, not a mask."""
-        labels, groups = (None if c is None else c[rows] for c in (self.labels, self.groups))
-        numbers = self.row_numbers[rows]
-        return ScoredRows(self.values[rows, :], labels, groups, numbers, self.table_rows)
+        columns = {name: getattr(self, name) for name in _PER_ROW}
+        taken = {name: column[rows] for name, column in columns.items() if column is not None}
+        return replace(self, values=self.values[rows, :], **taken)
 
     @property
     def classes(self) -> Array:
+        """What folds are stratified by: the label's classes, or a quantity's fifths."""
+        if are_numbers(self.labels):
+            return np.asarray((stats.rankdata(self.labels, "min") - 1) * 5 // len(self), int)
         return np.zeros(len(self), int) if self.labels is None else self.labels
 
     def shuffled(self, seed: int) -> ScoredRows:
@@ -56,7 +70,7 @@ class ScoredRows:
             known = with_data(values, np.nan_to_num(values.data))
         else:
             known = np.nan_to_num(values)
-        columns = [known @ random.random(values.shape[1]), self.groups, self.labels]
+        columns = [known @ random.random(values.shape[1]), self.weights, self.groups, self.labels]
         order = np.lexsort([column for column in columns if column is not None])
         return self[random.permutation(order)]
 
@@ -86,8 +100,28 @@ class ScoredRows:
     def table_without(self, layout: FeatureLayout, held_out: Array) -> Iterator[ScannedTable]:
         """The rest of these rows, as a table to fit in memory."""
         rest = self[np.flatnonzero(~held_out)]
-        rows = as_rows(rest.values, rest.labels if layout.label else None)
+        rows = as_rows(
+            rest.values, layout.absent, rest.labels if layout.label else None, rest.weights
+        )
         yield ScannedTable.in_memory(layout, [pack_with_stats(rows)])
+
+
+def without_labels(table: ScannedTable) -> ScannedTable:
+    """For a fit that should not depend on the label. Labels would change the rows it samples."""
+    if table.layout.label is None:
+        return table
+    layout = replace(table.layout, label=None)
+    return ScannedTable(_UnlabelledPartitions(table.partitions), layout, table.stats)
+
+
+@dataclass(frozen=True)
+class _UnlabelledPartitions:
+    partitions: Partitions
+
+    def run(self, summarise: Callable[[Iterator[PackedBlock]], Arrays], merge: Merge) -> Arrays:
+        return self.partitions.run(
+            lambda blocks: summarise(replace(block, labels=None) for block in blocks), merge
+        )
 
 
 def quotas(counts: Array, size: int) -> Array:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from nmfspark.blocks.matrix import Array
 from nmfspark.evaluation.names import LEVEL, UNREDUCED, ScoreName
-from nmfspark.evaluation.ranking import ranking
+from nmfspark.evaluation.ranking import Ranking
 from nmfspark.model.auto_k import RANK_ERROR
 from nmfspark.model.fitted import Model
 from nmfspark.store.schemas import DriftRow, EvaluationRow, RunRow, ScoringRow, Status
@@ -95,8 +95,12 @@ class EvaluationData:
         return list(json.loads(self.row.methods))
 
     @cached_property
+    def order(self) -> Ranking:
+        return Ranking(self.metrics)
+
+    @property
     def ranking(self) -> pd.DataFrame:
-        return ranking(self.metrics)
+        return self.order.table
 
     @property
     def ranked(self) -> pd.DataFrame:

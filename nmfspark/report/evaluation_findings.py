@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from nmfspark.evaluation.names import FAILED, OK, SIGNIFICANCE, UNREDUCED
+from nmfspark.evaluation.headline import headline
+from nmfspark.evaluation.names import FAILED, OK, SIGNIFICANCE, SPELT, UNREDUCED
 from nmfspark.report.data import EvaluationData
 from nmfspark.report.findings import Finding, counted, in_words
 
@@ -11,7 +12,9 @@ _AS_GOOD = 0.01
 
 def evaluation_findings(data: EvaluationData) -> dict[str, Finding]:
     """By section of the page. A section with nothing to say is left out."""
+    verdict = headline(data.order, data.row.label)
     found = {
+        "prediction": Finding(*verdict) if verdict else None,
         "ranking": _best(data),
         "scores": _fewest_factors(data),
         "significance": _against_second_best(data),
@@ -42,11 +45,6 @@ def _best(data: EvaluationData) -> Finding:
     verb = "ranks first" if len(first) == 1 else "share first place"
     subject = "It" if len(first) == 1 else first[0]
     details = [f"{subject} has a trustworthiness of {best['trustworthiness']:.3f}."]
-    if pd.notna(best.get("accuracy")) and (whole := data.unreduced("accuracy")) is not None:
-        details.append(
-            f"Classifiers predict “{data.row.label}” from it with a mean accuracy of "
-            f"{best['accuracy']:.3f}, against {whole:.3f} from all the features."
-        )
     leaders = ranked.drop_duplicates("k").sort_values("k")
     if len(leaders) > 1 and len(data.methods) > 1:
         by_method = leaders.groupby("method", sort=False)["k"]
@@ -59,42 +57,46 @@ def _fewest_factors(data: EvaluationData) -> Finding | None:
     ranked = data.ranked
     if ranked["k"].nunique() < 2:
         return None
-    has_accuracy = "accuracy" in ranked and ranked["accuracy"].notna().any()
-    score = "accuracy" if has_accuracy else "trustworthiness"
+    score = data.order.prediction
+    if score is None or score in data.order.at_chance or ranked[score].isna().all():
+        score = "trustworthiness"
+    spelt = SPELT.get(score, score)
     best = ranked[score].max()
     near = ranked[ranked[score] >= best - _AS_GOOD]
     least = near.sort_values(["k", score], ascending=[True, False]).iloc[0]
     if least["k"] == ranked["k"].max():
+        capital = SPELT.get(score, score.capitalize())
         smaller = ranked.loc[ranked["k"] < least["k"], score].max()
         return Finding(
-            f"{score.capitalize()} is still rising at k = {least['k']}, the largest tried.",
+            f"{capital} is still rising at k = {least['k']}, the largest tried.",
             f"It reaches {best:.3f} there, and at most {smaller:.3f} with fewer factors.",
         )
     return Finding(
-        f"If {score} is what matters, {_method_and_k(least)} is enough.",
+        f"If {spelt} is what matters, {_method_and_k(least)} is enough.",
         f"It scores {least[score]:.3f}, and nothing that was tried is more than {_AS_GOOD} better.",
     )
 
 
 def _against_second_best(data: EvaluationData) -> Finding | None:
-    wins = data.wins
+    # Beating the raw features with a weak scorer is no gain, so the headline alone judges that.
+    wins = data.wins.drop(index=UNREDUCED, columns=UNREDUCED, errors="ignore")
     if len(wins) < 2 or pd.isna(wins.iloc[0, 1]):
         return None
     best, other = wins.index[:2]
     won, lost = int(wins.to_numpy()[0, 1]), int(wins.to_numpy()[1, 0])
     tests = counted(len(data.p_values(best, other)), "score")
-    rival = "the unreduced data" if other == UNREDUCED else f"{other}, the next method"
+    rival = f"{other}, the next method"
     if not won and not lost:
-        advice = "" if other == UNREDUCED else " Choose by speed, or by how well the factors read."
-        detail = f"None of {tests} differs significantly.{advice}"
+        detail = f"None of {tests} differs significantly. "
+        detail += "Choose by speed, or by how well the factors read."
         return Finding(f"The tests cannot tell {best} from {rival}.", detail)
     scores = data.differing_scores(best, other)
     differing = (f"{each.name} by {each.scorer}" if each.scorer else each.name for each in scores)
     detail = f"Taking all values of k together, they differ in {in_words(differing)}."
     if won and lost:
         return Finding(f"Against {rival}, {best} wins {won} of {tests} and loses {lost}.", detail)
-    headline = f"{best} is significantly {'better' if won else 'worse'} than {rival}"
-    return Finding(f"{headline}, in {won or lost} of {tests}.", detail)
+    verdict = f"{best} is significantly {'better' if won else 'worse'} than {rival}"
+    return Finding(f"{verdict}, in {won or lost} of {tests}.", detail)
 
 
 def _failed(data: EvaluationData) -> Finding | None:
@@ -102,7 +104,7 @@ def _failed(data: EvaluationData) -> Finding | None:
         return None
     return Finding(
         f"Some scores could not be computed, for {counted(len(failed), 'reason')}.",
-        "A fit that failed has no rank. A scorer that failed for one row of the ranking is left "
-        "out of the mean for all, so that the rows stay comparable.",
+        "A fit that failed has no rank. A clusterer that failed for one row of the ranking is "
+        "left out of the mean for all, so that the rows stay comparable.",
         caution=True,
     )

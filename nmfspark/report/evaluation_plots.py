@@ -1,6 +1,7 @@
 """Plots of an evaluation. Each takes what `evaluate` returned, or a store."""
 
 from collections.abc import Sequence
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from nmfspark.errors import InputError, unknown_name
-from nmfspark.evaluation.names import UNREDUCED
+from nmfspark.evaluation.names import PREDICTION_SCORES, UNREDUCED
 from nmfspark.report.data import named
 from nmfspark.report.figure import (
     COLOURS,
@@ -18,6 +19,7 @@ from nmfspark.report.figure import (
     INK,
     WIDTH,
     Plot,
+    as_text,
     log_if_wide,
     nothing_to_plot,
     whole_numbers,
@@ -25,14 +27,17 @@ from nmfspark.report.figure import (
 from nmfspark.report.reading import read_evaluation
 
 SCORES = {
+    "auc": "AUC",
+    "r2": "R²",
+    "accuracy": "Accuracy",
     "trustworthiness": "Trustworthiness",
     "continuity": "Continuity",
-    "accuracy": "Accuracy",
     "ari": "Clustering ARI",
     "relative_error": "Relative error",
     "seconds": "Seconds to fit",
 }
 LOWER_IS_BETTER = ("relative_error", "seconds")
+_LONGEST_NAME = 48  # a method, with the settings that are compared
 _MARKERS = "os^Dv<>PX"  # one more than the colours, which gives 72 distinct pairs
 _LOSS_TO_WIN = LinearSegmentedColormap.from_list("", ["#efa573", "#f4f5f7", "#6db1dc"])
 
@@ -44,7 +49,7 @@ def plot_scores(evaluation: Any, score: str = "trustworthiness") -> Plot:
         raise unknown_name("score", score, SCORES)
     if score not in data.ranking or (table := data.against_k(score)).empty:
         return nothing_to_plot(f"This evaluation has no {score}.")
-    baseline = data.unreduced(score) if score in ("accuracy", "ari") else None
+    baseline = data.unreduced(score) if score in (*PREDICTION_SCORES, "ari") else None
     better = "lower is better" if score in LOWER_IS_BETTER else "higher is better"
     if len(table) == 1:
         return _at_one_k(table.iloc[0], data.methods, score, better, baseline)
@@ -56,7 +61,9 @@ def plot_scores(evaluation: Any, score: str = "trustworthiness") -> Plot:
     if score == "seconds":
         log_if_wide(axes, "y", table.min().min(), table.max().max())
     _ticks_at(axes, list(table.index))
-    plot.key(axes.lines, [*table.columns, *[UNREDUCED] * (baseline is not None)])
+    plot.key(
+        axes.lines, [*table.columns, *[UNREDUCED] * (baseline is not None)], most=_LONGEST_NAME
+    )
     return plot
 
 
@@ -68,7 +75,7 @@ def _at_one_k(
     axes = plot.panel(f"{SCORES[score]}, k = {values.name}", better)
     for place, (method, value) in enumerate(values.items()):
         axes.plot(value, place, ms=7, **_style(methods.index(str(method))))
-    axes.set_yticks(range(len(values)), values.index)
+    axes.set_yticks(range(len(values)), _names(values.index))
     axes.set_ylim(len(values) - 0.5, -0.5)
     axes.grid(axis="y", color=FAINT)
     axes.locator_params(axis="x", nbins=5)
@@ -88,7 +95,7 @@ def plot_radar(evaluation: Any) -> Plot:
     axes: Any = plot.add_subplot(projection="polar", theta_offset=np.pi / 2, theta_direction=-1)
     angles = np.linspace(0, 2 * np.pi, len(table) + 1)
     _lines(axes, angles, pd.concat([table, table.iloc[:1]]), series)
-    axes.set_xticks(angles[:-1], table.index)
+    axes.set_xticks(angles[:-1], [fill(name, 16) for name in _names(table.index)])
     for label, angle in zip(axes.get_xticklabels(), angles):
         label.set_ha(("center", "left", "right")[int(np.sign(np.sin(angle).round(1)))])
     step = next(s for s in (0.01, 0.02, 0.05, 0.1, 0.2, 0.25) if 1 - 4.5 * s <= table.min().min())
@@ -100,7 +107,7 @@ def plot_radar(evaluation: Any) -> Plot:
     axes.tick_params(labelcolor=INK, labelsize=9.5, pad=0)
     axes.spines["polar"].set_visible(False)
     axes.grid(color=GREY, alpha=0.4)
-    plot.key(axes.lines, list(table.columns))
+    plot.key(axes.lines, list(table.columns), most=_LONGEST_NAME)
     return plot
 
 
@@ -120,7 +127,7 @@ def plot_co_ranking(evaluation: Any, k: int | None = None) -> Plot:
     _lines(axes, table.index, table, data.methods)
     _ticks_at(axes, list(table.index))
     axes.set_ylim(0, 1.03)
-    plot.key(axes.lines, list(table.columns))
+    plot.key(axes.lines, list(table.columns), most=_LONGEST_NAME)
     return plot
 
 
@@ -129,7 +136,7 @@ def plot_significance(evaluation: Any) -> Plot:
     wins = read_evaluation(evaluation).wins
     if wins.empty:
         return nothing_to_plot("No pair of methods could be tested.")
-    size, names = len(wins), 0.075 * max(map(len, wins.index))
+    size, names = len(wins), 0.075 * max(map(len, _names(wins.index)))
     side = max(0.3 * size, min(0.5 * size, 2.6))
     plot = Plot(max(WIDTH, side + names + 0.4), side + 0.7 * names + 0.7)
     axes = plot.panel("Significant wins, row over column")
@@ -141,12 +148,16 @@ def plot_significance(evaluation: Any) -> Plot:
         if np.isfinite(count):
             axes.text(column + 0.5, row + 0.5, f"{count:.0f}", ha="center", va="center", color=INK)
     centres = np.arange(size) + 0.5
-    axes.set_xticks(centres, wins.columns, rotation=40, ha="right", rotation_mode="anchor")
-    axes.set_yticks(centres, wins.index)
+    axes.set_xticks(centres, _names(wins.columns), rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_yticks(centres, _names(wins.index))
     axes.invert_yaxis()
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     return plot
+
+
+def _names(methods: pd.Index) -> list[str]:
+    return [as_text(method, _LONGEST_NAME) for method in methods]
 
 
 def _style(index: int) -> dict[str, Any]:

@@ -8,8 +8,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nmfspark.credentials import recorded_settings
-from nmfspark.evaluation.names import CLASSIFICATION, CLUSTERING, LEVEL, UNREDUCED
-from nmfspark.evaluation.ranking import RULE
+from nmfspark.evaluation.names import CLASSIFICATION, CLUSTERING, LEVEL, REGRESSION, UNREDUCED
 from nmfspark.model.overview import top_features
 from nmfspark.report import evaluation_plots, run_plots
 from nmfspark.report.data import EvaluationData, RunData, named, rank_curve
@@ -105,7 +104,6 @@ def _evaluation_context(data: EvaluationData) -> dict[str, Any]:
         "scores": scores,
         "best": best,
         "ranking": data.ranking.astype(object).where(data.ranking.notna(), None).to_dict("records"),
-        "rule": RULE,
         "level": LEVEL,
         "unreduced": UNREDUCED,
         "by_scorer": _by_scorer(data),
@@ -114,8 +112,8 @@ def _evaluation_context(data: EvaluationData) -> dict[str, Any]:
 
 
 def _by_scorer(data: EvaluationData) -> dict[str, pd.DataFrame]:
-    """A table for each score that classifiers or clusterers give, in the ranking's order."""
-    rows = data.metrics[data.metrics["stage"].isin([CLASSIFICATION, CLUSTERING])]
+    """A table for each score that the scorers give, in the ranking's order."""
+    rows = data.metrics[data.metrics["stage"].isin([CLASSIFICATION, REGRESSION, CLUSTERING])]
     order = pd.MultiIndex.from_frame(data.ranking[["method", "k"]])
     return {
         f"{stage}: {name}": scores.astype({"k": int})

@@ -151,13 +151,14 @@ class EvaluationRow:
     rows: int
     features: int
     label: str | None
-    methods: str  # a JSON list
+    methods: str  # a JSON list of their names in `metrics`
     ks: str  # a JSON list
     protocol: str  # held-out or thesis
     sample_rows: int  # how many rows were scored
     test: str  # the significance test and its correction, in words
     settings: str  # JSON
     data_id: str = ""  # a digest of the rows
+    command: str | None = None  # trains the winner; null in evaluations from version 0.1.0
 
 
 def as_table(kind: type[Record], rows: Iterable[Record]) -> pa.Table:

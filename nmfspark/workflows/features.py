@@ -54,6 +54,10 @@ def is_feature_name(settings: FeatureSettings, name: str) -> bool:
     return not (_reason_by_name(settings, name) or _matches(name, settings.categorical))
 
 
+def holds_numbers(settings: FeatureSettings, weight: str | None, name: str) -> bool:
+    return name.casefold() == (weight or "").casefold() or is_feature_name(settings, name)
+
+
 def choose_columns(
     frame: DataFrame, settings: FeatureSettings, weight: str | None = None
 ) -> Columns:

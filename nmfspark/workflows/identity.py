@@ -33,7 +33,7 @@ def settings_text(settings: TrainSettings | EvaluateSettings) -> str:
     if isinstance(settings, TrainSettings):
         chosen["options"] = vars(settings.fit_settings().method)
     else:
-        chosen["options"] = {method.name: vars(method) for method in settings.chosen_methods()}
+        chosen["options"] = {n: vars(settings.fit_settings(n).method) for n in settings.variants}
     for name in chosen.keys() & {"input", "output"}:
         chosen[name] = chosen[name] and str(Location.parse(chosen[name], bare_is_table=True))
     return json.dumps(recorded_settings(chosen), sort_keys=True)

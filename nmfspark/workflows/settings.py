@@ -16,7 +16,6 @@ from nmfspark.errors import InputError, unknown_name
 from nmfspark.locations import Location
 from nmfspark.methods.registry import DEFAULT_METHOD, METHODS, make_method, method_class
 from nmfspark.model.drift import MAX_DRIFT
-from nmfspark.model.method import Method
 from nmfspark.model.settings import FitSettings
 from nmfspark.options import Function, like, option, options_of, takes_keywords
 from nmfspark.spark.sources.csv.options import CsvOptions
@@ -145,7 +144,7 @@ class FeatureSettings(InputSettings):
         if self.long and self.categorical:
             raise InputError("--categorical does not apply to --long, whose cells are numbers.")
 
-    def methods_named(self, names: Sequence[str], **defaults: Any) -> list[Method]:
+    def options_by_method(self, names: Sequence[str], **defaults: Any) -> dict[str, dict[str, Any]]:
         """An option goes to each of these methods that has it, unless it is written METHOD.NAME."""
         own: dict[str, dict[str, Any]] = {name: {} for name in names}
         for key, value in (self.options or {}).items():
@@ -156,14 +155,15 @@ class FeatureSettings(InputSettings):
             if not any(key in options_of(method_class(name)) for name in names):
                 make_method(names[0], {key: value})  # raises, suggesting the nearest
             defaults[key] = value
-        for other in own.keys() - set(names):
-            make_method(other, own[other])  # a config may serve several methods, but without typos
+        for other, options in own.items():  # a config may serve several methods, but without typos
+            for key in options.keys() - options_of(method_class(other)):
+                make_method(other, {key: options[key]})
 
-        def made(name: str) -> Method:
-            shared = defaults.keys() & options_of(method_class(name))
-            return make_method(name, {key: defaults[key] for key in shared} | own[name])
+        def routed(name: str) -> dict[str, Any]:
+            declared = options_of(method_class(name))
+            return {key: value for key, value in defaults.items() if key in declared} | own[name]
 
-        return [made(name) for name in dict.fromkeys(names)]
+        return {name: routed(name) for name in names}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -201,7 +201,7 @@ class TrainSettings(FeatureSettings):
         object.__setattr__(self, "scale", fit.scale)  # the paper recipe turns auto into standard
 
     def fit_settings(self) -> FitSettings:
-        method = self.methods_named([self.method])[0]
+        method = make_method(self.method, self.options_by_method([self.method])[self.method])
         return FitSettings(method, self.k, self.scale, self.seed, self.absent, stability=True)
 
 

@@ -28,9 +28,11 @@ def evaluate(
     features: Sequence[str] | str | None = None,
     exclude: Sequence[str] | str | None = None,
     categorical: Sequence[str] | str | None = None,
-    scale: str = 'auto',
+    scale: Sequence[str] | str = ('auto',),
     seed: int = 0,
     options: dict[str, Any] | None = None,
+    absent: str = 'zero',
+    weight: str | None = None,
     methods: Sequence[str] | str = ('n2mfn2', 'nmf', 'pca'),
     k: Sequence[int | Literal['auto']] | int | Literal['auto'] | None = None,
     fractions: Sequence[float] | float | None = None,
@@ -65,7 +67,7 @@ def evaluate(
     encoding
         CSV: the encoding, if not UTF-8.
     label
-        The classes to classify and cluster by.
+        The classes, or the number, to predict.
     features
         Columns to reduce, with * and ? as wildcards. By default, the numeric and boolean ones
         other than the id, the label and any named id or *_id.
@@ -74,13 +76,16 @@ def evaluate(
     categorical
         Columns to one-hot encode, with wildcards. auto takes every text column with few values.
     scale
-        auto: decided from each column's values; standard in the paper recipe. counts: damped,
-        with idf, for words and purchases. standard: z-scores. robust: asinh, then z-scores.
-        none: as is. One of: auto, counts, standard, robust, none. Default: auto.
+        The scales to compare. One of: auto, counts, standard, robust, none. Default: auto.
     seed
         The same rows and seed give the same model. Default: 0.
     options
-        A method's own parameters.
+        A method's own parameters. Several values of one are compared.
+    absent
+        The meaning of a cell that long form, a map or a sparse matrix leaves out. Use missing
+        for ratings and readings. One of: zero, missing. Default: zero.
+    weight
+        A column of row weights: 3 counts as three copies, and 0 leaves a row out of the fit.
     methods
         The methods. One of: n2mfn2, dn3mf, mdsr-nmf, ig-mdsr-nmf, ig-mdsr-rnmf, autoencoder,
         pca, svd, factor-analysis, lda, cca, random-projection, cur, cmd, fastmap, lpp, pdlpp,
@@ -98,8 +103,9 @@ def evaluate(
     sample
         Rows to score; if unset, 2,000, or fewer of a very wide table.
     scorers
-        Only these classifiers and clusterers. One of: knn, mlp, naive-bayes, qda, svm, random-
-        forest, k-means, birch, gaussian-mixture, fuzzy-c-means, strongest-factor.
+        Only these scorers. One of: logistic-regression, gradient-boosting, knn, mlp, naive-
+        bayes, qda, svm, random-forest, linear-regression, k-means, birch, gaussian-mixture,
+        fuzzy-c-means, strongest-factor.
     run_id
         Names the evaluation. Given again, it does nothing if finished.
     """

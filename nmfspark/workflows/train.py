@@ -39,7 +39,7 @@ from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.workflows.features import (
     Columns,
     choose_columns,
-    is_feature_name,
+    holds_numbers,
     layout_for,
     notes_on_unused_text,
 )
@@ -72,7 +72,7 @@ def train(data: Data = None, **settings: Any) -> Run:
 
         page_file = report.writable_file(ReportSettings(store=chosen.store, report=chosen.report))
     with job_session(chosen, frame) as spark:
-        source = open_source(spark, chosen, frame, partial(_holds_numbers, chosen))
+        source = open_source(spark, chosen, frame, partial(holds_numbers, chosen, chosen.weight))
         absent = chosen.fit_settings().absent
         rows = select_rows(source.frame, chosen, chosen.label, chosen.weight, absent=absent)
         columns = choose_columns(rows, _with_own_row_id(chosen, rows), chosen.weight)
@@ -85,10 +85,6 @@ def train(data: Data = None, **settings: Any) -> Run:
         if chosen.report:
             report.write_page(Store(chosen.store, spark), run.run_id, page_file)
         return run
-
-
-def _holds_numbers(settings: TrainSettings, name: str) -> bool:
-    return name.casefold() == (settings.weight or "").casefold() or is_feature_name(settings, name)
 
 
 def _with_own_row_id(settings: TrainSettings, rows: DataFrame) -> TrainSettings:

@@ -13,7 +13,7 @@ from nmfspark.blocks.matrix import SparseRows
 from nmfspark.evaluation.names import CLASSIFIERS, CLUSTERERS, ScoreName
 from nmfspark.evaluation.neighbourhoods import curve_sizes, neighbourhood_scores
 from nmfspark.evaluation.scorers import FuzzyCMeans, scorer
-from nmfspark.evaluation.scores import Fold, classification_scores, clustering_scores
+from nmfspark.evaluation.scores import Fold, auc, classification_scores, clustering_scores
 from nmfspark.evaluation.significance import corrected_t_test, significance
 
 RANDOM = np.random.default_rng(0)
@@ -60,6 +60,23 @@ def test_classification_scores_equal_hand_computed_ones():
     assert classification_scores(np.array(truth), np.array(predicted)) == pytest.approx(expected)
 
 
+@given(classes=st.integers(2, 4), seed=st.integers(0, 99))
+def test_auc_equals_scikit_learns_with_ties_and_weights(classes, seed):
+    random, truth = np.random.default_rng(seed), np.arange(40) % classes
+    scores, weights = random.integers(0, 5, (40, classes)), random.random(40)
+    expected = metrics.roc_auc_score(np.eye(classes)[truth], scores, sample_weight=weights)
+    assert auc(truth, scores, weights) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["svm", "logistic-regression"])
+def test_auc_holds_for_two_classes_and_for_a_class_that_training_lacks(name):
+    labels = np.where(LABELS == 0, 2, 1)
+    labels[-1] = 0
+    fold = Fold(BLOBS, labels, IS_TEST, [name], 0)
+    found = next(s.value for s in fold.scores(BLOBS, True) if s.name == "auc")
+    assert found == pytest.approx((0.5 + 0.95 + 0.95) / 3, abs=0.05)
+
+
 def test_clusters_are_matched_to_classes_before_jaccard():
     truth, clusters = np.array([0, 0, 0, 0, 1, 1, 1]), np.array([1, 1, 1, 0, 0, 0, 2])
     ari, jaccard, nmi, ami, accuracy = clustering_scores(truth, clusters)
@@ -77,7 +94,8 @@ def test_every_scorer_gives_what_its_estimator_gives_on_the_held_out_rows():
     centred = BLOBS - BLOBS[:60].mean(axis=0)
     rows = centred / np.sqrt(np.square(centred[:60]).mean())
     for name in (*CLASSIFIERS, *CLUSTERERS[:-1]):
-        predicted = scorer(name, 60, 3, 3).fit(rows[:60], LABELS[:60]).predict(rows[60:])
+        own = rows / rows[:60].std(axis=0) if name == "logistic-regression" else rows
+        predicted = scorer(name, 60, 3, 3).fit(own[:60], LABELS[:60]).predict(own[60:])
         score, function = (
             ("mcc", metrics.matthews_corrcoef)
             if name in CLASSIFIERS
@@ -100,7 +118,7 @@ def test_fuzzy_c_means_ends_at_bezdeks_fixed_point():
 def test_wide_sparse_rows_stay_sparse_and_dense_scorers_fail_with_the_reason():
     stored = sparse.random(90, 2500, 0.01, random_state=0) + sparse.eye(3, 2500).tocsr()[LABELS] * 5
     wide = SparseRows(sparse.csr_array(stored), np.ones(2500))
-    scorers = ("knn", "svm", "qda", "k-means", "fuzzy-c-means")
+    scorers = ("logistic-regression", "knn", "svm", "qda", "k-means", "fuzzy-c-means")
     scores = Fold(wide, LABELS, IS_TEST, scorers, 0).scores(wide, reduced=False)
     found = {s.scorer: (s.value, s.status) for s in scores if s.name == "accuracy"}
     assert found.pop("qda") == (None, "failed: qda takes at most 2,000 columns")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -18,6 +20,13 @@ def test_the_page_says_which_method_which_k_and_what_failed():
     assert "script" not in parsed.tags
     assert all(link.startswith("data:") or link[1:] in parsed.ids for link in parsed.links)
     assert len(parsed.plots) == 9
+    assert "worse than the 30 raw features" in parsed.text
+
+
+def test_the_page_shows_the_command_as_text():
+    made, command = made_evaluation(LEVELS, (2,)), "nmfspark train --label '<script>&'"
+    parsed = Parsed(page(replace(made, row=replace(made.row, command=command))))
+    assert command in parsed.text and "script" not in parsed.tags
 
 
 def test_one_method_at_one_k_without_a_label_has_a_page():

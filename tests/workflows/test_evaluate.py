@@ -1,11 +1,14 @@
+import shlex
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import nmfspark
-from nmfspark import InputError, Store
+from nmfspark import InputError, Store, cli
+from nmfspark.data.layout import FeatureLayout
 from nmfspark.evaluation import on_spark
 from nmfspark.spark.engine.packing import layout_of, packed_table
 from tests.tables import as_frame, names_for, planted, read_delta, with_ids
@@ -14,6 +17,7 @@ VALUES = planted(600, 8, 3)
 TABLE = with_ids(VALUES).assign(
     kind=np.where(VALUES[:, 0] > np.median(VALUES[:, 0]), "high", "low"),
     subject=np.arange(600) // 3,
+    name=[f"row {number}" for number in range(600)],
 )
 SETTINGS = {"label": "kind", "methods": "pca,lda", "k": "1,3", "scorers": "knn,k-means"}
 
@@ -44,7 +48,10 @@ def test_the_store_holds_the_scores_and_no_model(evaluated):
     assert trust["pca", 1] < trust["pca", 3] <= trust["unreduced", 8] == 1
     assert np.isnan(trust["lda", 3])
     assert {"p_value", "significant_count", "co_ranking", "seconds"} <= set(metrics["name"])
-    assert evaluation.ranking.loc[0, ["method", "k"]].tolist() == ["pca", 3]
+    best = evaluation.ranking.iloc[0]
+    assert best["auc"] >= evaluation.ranking.dropna(subset="rank")["auc"].max() - 0.005
+    assert f"--method {best['method']} --k {best['k']}" in row.command
+    assert str(evaluation).endswith(f"\n{row.command}")
     assert "lda, k = 3: failed: lda gives at most 1" in str(evaluation)
     assert sorted(path.name for path in store.iterdir()) == [
         "checkpoints",
@@ -77,10 +84,10 @@ def test_the_sample_is_stratified_and_its_groups_never_reach_the_training_table(
     for partitions in (1, 3):
         frame = as_frame(spark, table, partitions)
         layout = layout_of(frame, names_for(VALUES))
-        with packed_table(frame, layout, ["id", "kind", "subject"]) as (_, cached):
-            label, counts = on_spark.classes_of(cached, "kind")
+        with packed_table(frame, layout, ["id", "kind", "subject"]) as (whole, cached):
+            label, counts = on_spark.label_of(cached, "kind", pa.string())
             keys = on_spark.KeyColumns(["id"], label, "subject")
-            samples.append(sample := on_spark.draw_sample(cached, keys, counts, 8, 50, seed=0))
+            samples.append(sample := on_spark.draw_sample(cached, keys, counts, whole, 50, seed=0))
             with on_spark.table_without(
                 cached, keys, layout, sample, None, sample.labels == 1
             ) as rest:
@@ -93,11 +100,70 @@ def test_the_sample_is_stratified_and_its_groups_never_reach_the_training_table(
     np.testing.assert_allclose(stats.moments.mean, others.mean(axis=0), rtol=1e-6)
 
 
+def test_a_fit_on_spark_gets_the_weights_and_labels_of_its_own_rows_and_no_others(spark):
+    table = TABLE.assign(y=TABLE.id.where(TABLE.id % 7 > 0), w=TABLE.id % 3)  # y names its row
+    frame = as_frame(spark, table, 2)
+    layout = layout_of(frame, names_for(VALUES))
+    with packed_table(frame, layout, ["y"], weight="w") as (whole, cached):
+        label, counts = on_spark.label_of(cached, "y", pa.float64())
+        keys, layout = on_spark.KeyColumns([], label, None), FeatureLayout(layout.inputs, label)
+        sample = on_spark.draw_sample(cached, keys, counts, whole, 50, seed=0)
+        with on_spark.table_without(cached, keys, layout, sample, None, np.ones(50, bool)) as rest:
+            seen = rest.partitions.run(
+                lambda blocks: {"y": np.concatenate([block.labels for block in blocks])},
+                lambda parts: {"y": np.concatenate([part["y"] for part in parts])},
+            )
+    assert (label.kind, *counts) == ("number", len(table.query("w > 0").dropna()))
+    assert sample.weights.min() > 0
+    np.testing.assert_array_equal(sample.weights, sample.labels % 3)
+    others = table[(table.w > 0) & ~table.y.isin(sample.labels)]
+    np.testing.assert_array_equal(np.sort(seen["y"]), np.sort(others.y))
+    assert rest.stats.rows == others.w.sum()
+
+
+@pytest.mark.slow
+def test_supervision_is_compared_on_a_number_and_the_command_trains_the_winner(spark, tmp_path):
+    values = np.repeat(np.random.default_rng(0).gamma(2, size=(600, 3)), [1, 4, 4], axis=1)
+    table = with_ids(values).assign(**{"it's $y": values[:, 0], "w": np.arange(600) % 3})
+    table.to_csv(tmp_path / "a table.csv", index=False, float_format="%.3f")
+    evaluation = nmfspark.evaluate(
+        tmp_path / "a table.csv",
+        store=tmp_path / "store",
+        label="it's $y",
+        weight="w",
+        methods="n2mfn2",
+        options={"supervision": [0, 1]},
+        k=2,
+        scorers="linear-regression",
+    )
+    first, second, raw = evaluation.ranking.itertuples()
+    assert (first.method, raw.k, evaluation.row.sample_rows) == ("n2mfn2 supervision=1", 9, 400)
+    assert first.r2 > second.r2 + 0.1
+    cli.main(shlex.split(str(evaluation).splitlines()[-1])[1:])
+    (run,) = read_delta(tmp_path / "store" / "runs").itertuples()
+    assert (run.k, run.features) == (2, 9) and '"supervision": 1.0' in run.settings
+
+
+@pytest.mark.slow
+def test_ratings_are_evaluated_on_their_observed_cells(spark, tmp_path):
+    cells = TABLE.melt(["id", "kind"], names_for(VALUES)).sample(frac=0.6, random_state=0)
+    given = {"long": "id,variable,value", "label": "kind", "absent": "missing", "sample": 100}
+    frame = as_frame(spark, cells)
+    evaluation = nmfspark.evaluate(frame, store=tmp_path, k=3, scorers="svm", **given)
+    assert set(evaluation.ranking["method"]) == {"n2mfn2", "nmf", "unreduced"}
+    assert evaluation.ranking["auc"].min() > 0.85
+    assert evaluation.ranking["relative_error"].max() < 0.3
+    assert evaluation.row.command.startswith("nmfspark.train(df, ")
+    assert evaluation.train_settings["absent"] == "missing"
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"label": "x0"}, "more than 100 distinct"),
-        ({"label": "x0", "features": "x0,x1"}, "give the classifiers the answer"),
+        ({"label": "name"}, "more than 100 distinct"),
+        ({"label": "x0", "scorers": "qda"}, "a quantity.*qda cannot score"),
+        ({"label": "x0", "methods": "lda"}, "lda learns from classes"),
+        ({"label": "x0", "features": "x0,x1"}, "give the scorers the answer"),
         ({"group": "subjects"}, "Did you mean 'subject'"),
     ],
 )
