@@ -31,7 +31,8 @@ QualityCounts: TypeAlias = Counter[tuple[str, str]]  # (problem, column or featu
 # A null category makes every one-hot feature of its column missing. With more values than this,
 # that would make sparse rows dense, so the null is read as all zeros, which is close to the means.
 MAX_MASKED_VALUES = 256
-_BOOLEANS = {"true": "1", "t": "1", "1": "1", "false": "0", "f": "0", "0": "0"}
+BOOLEANS = {"true": "1", "t": "1", "1": "1", "false": "0", "f": "0", "0": "0"}
+NULL_FEATURE = "(null)"  # in long form, the name of the feature whose lines have none
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,15 @@ class FeatureColumn:
         return pa.array(self.names, pa.string())
 
     @cached_property
-    def _is_boolean(self) -> bool:
-        return all(name.lower() in _BOOLEANS for name in self.names)
+    def is_boolean(self) -> bool:
+        return all(name.lower() in BOOLEANS for name in self.names)
 
     def _canonical(self, texts: pa.Array) -> pa.Array:
         """One spelling for 1.5 and 1.50, and for true, True and 1."""
         texts = without_trailing_zeros(pc.ascii_lower(texts))
         # Among other values, such as M and F, a single letter is not a boolean.
-        words = [word for word in _BOOLEANS if self._is_boolean or len(word) > 1]
-        digits = pa.array([_BOOLEANS[word] for word in words])
+        words = [word for word in BOOLEANS if self.is_boolean or len(word) > 1]
+        digits = pa.array([BOOLEANS[word] for word in words])
         return pc.coalesce(digits.take(pc.index_in(texts, pa.array(words))), texts)
 
     @cached_property
@@ -76,7 +77,7 @@ class FeatureColumn:
         texts = as_text(values)
         found = pc.index_in(texts, value_set=self._vocabulary)
         # Other text must match exactly, since 007 and 7 may be two codes.
-        if found.null_count > texts.null_count and (self._is_boolean or _is_not_text(values.type)):
+        if found.null_count > texts.null_count and (self.is_boolean or _is_not_text(values.type)):
             respelt = pc.index_in(self._canonical(texts), self._canonical_vocabulary)
             found = pc.coalesce(found, respelt)
         return np.asarray(found.fill_null(-1))

@@ -88,7 +88,7 @@ class Model:
         return replace(self, names=tuple(given) if any(given) else ())
 
     @property
-    def _code_unit(self) -> float:
+    def code_unit(self) -> float:
         return self.unit if self.method.keeps_units else 1.0
 
     @cached_property
@@ -97,7 +97,7 @@ class Model:
         components = self.method.components(self.arrays)
         if components is None:
             raise AttributeError(f"{self.method.name} has no components: it is not a linear map.")
-        return self.output.components(components) * (self.unit / self._code_unit)
+        return self.output.components(components) * (self.unit / self.code_unit)
 
     @property
     def has_components(self) -> bool:
@@ -147,7 +147,7 @@ class Model:
                 codes = self.method.encode_with_prior(self.arrays, block, self.layout.width)
             else:
                 codes = self.method.encode(self.arrays, block)
-            return self.output.apply(codes) * self._code_unit
+            return self.output.apply(codes) * self.code_unit
         of_values, of_positive_parts = encoder
         embedding: Array = values @ of_values
         if of_positive_parts is None:
@@ -165,7 +165,7 @@ class Model:
         matrix = self.method.encoding_matrix(self.arrays)
         if matrix is None:
             return None
-        matrix = np.ascontiguousarray(self.output.apply(matrix) * self._code_unit, np.float64)
+        matrix = np.ascontiguousarray(self.output.apply(matrix) * self.code_unit, np.float64)
         if self.folding is None:
             return matrix, None
         positive = matrix[: self.folding.width]
@@ -177,7 +177,7 @@ class Model:
     def decoder(self) -> tuple[Array, Array]:
         """D and o such that `rebuild` is embedding·D + o, for a method that decodes linearly."""
         origin = self.rebuild(np.zeros((1, self.k)))
-        return (self.rebuild(np.eye(self.k) * self._code_unit) - origin) / self._code_unit, origin
+        return (self.rebuild(np.eye(self.k) * self.code_unit) - origin) / self.code_unit, origin
 
     def invert(self, embedding: Array) -> Array:
         """Rows in the user's units."""
@@ -186,7 +186,7 @@ class Model:
     def rebuild(self, embedding: Array) -> Array:
         """Scaled, unfolded rows."""
         self.method.require_inverse()
-        codes = self.output.undo(embedding / self._code_unit)
+        codes = self.output.undo(embedding / self.code_unit)
         return self._unfolded(self.method.decode(self.arrays, codes))
 
     def rebuild_cells(self, embedding: Array, rows: Array, features: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -94,6 +94,17 @@ class FittedMixin(TransformerMixin):
         return self._score_into(
             errors, data, lambda rows: score_rows(self.model_, rows, errors=True).errors
         )
+
+    def to_sql(self, table: str, dialect: str = "spark", long: Sequence[str] | None = None) -> str:
+        """One SELECT that gives the columns of `table`, factor_1 to factor_k, and top_factor.
+
+        `dialect` is spark, databricks, duckdb, postgres, snowflake or bigquery. For a table in
+        long form, `long` names its columns ROW, FEATURE and VALUE.
+        """
+        from nmfspark.sql.export import to_sql
+
+        check_is_fitted(self)
+        return to_sql(self.model_, table, dialect, long)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """factor_1 to factor_k."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -101,6 +102,16 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
         from nmfspark.sklearn.estimator import Estimator
 
         return Estimator.of(self.model)
+
+    def to_sql(self, table: str, dialect: str = "spark", long: Sequence[str] | None = None) -> str:
+        """One SELECT that gives the columns of `table`, factor_1 to factor_k, and top_factor.
+
+        `dialect` is spark, databricks, duckdb, postgres, snowflake or bigquery. For a table in
+        long form, `long` names its columns ROW, FEATURE and VALUE.
+        """
+        from nmfspark.sql.export import to_sql
+
+        return to_sql(replace(self.model, layout=self._layout()), table, dialect, long)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         model = self.model

@@ -23,17 +23,17 @@ class Linear(Method):
     """Codes are XV and rows are rebuilt as codes × W. Orthonormal methods keep W alone."""
 
     def encode(self, arrays: Arrays, block: Block) -> Array:
-        return np.asarray(block.values @ _encoder(arrays))
+        return np.asarray(block.values @ encoder_of(arrays))
 
     def encoding_matrix(self, arrays: Arrays) -> Array | None:
         # Not for a subclass that encodes in its own way.
-        return _encoder(arrays) if type(self).encode is Linear.encode else None
+        return encoder_of(arrays) if type(self).encode is Linear.encode else None
 
     def output_map(self, arrays: Arrays, data: Blocks, training: Training) -> OutputMap:
         return OutputMap.for_axes(arrays["W"])
 
 
-def _encoder(arrays: Arrays) -> Array:
+def encoder_of(arrays: Arrays) -> Array:
     return arrays.get("V", arrays["W"].T)
 
 

@@ -16,15 +16,15 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from nmfspark.blocks.matrix import Array
+from nmfspark.data.columns import NULL_FEATURE
 from nmfspark.spark.runtime.arrow_types import Batches
 
-_NULL_FEATURE = "(null)"
 _WHOLE_NUMBERS = (T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType())
 _PLAIN_KEYS = (*_WHOLE_NUMBERS, T.StringType(), T.BooleanType(), T.DateType())
 
 
 def feature_name(column: Column) -> Column:
-    return F.coalesce(column.cast("string"), F.lit(_NULL_FEATURE))
+    return F.coalesce(column.cast("string"), F.lit(NULL_FEATURE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ def gathered(batches: Batches, schema: pa.Schema, averages: bool) -> Batches:
         *keys, features, totals, counts = pairs.columns
         values = np.asarray(totals) / (np.maximum(counts, 1) if averages else 1)
         features = features.dictionary_encode(null_encoding="encode")
-        names = features.dictionary.cast(pa.string()).fill_null(_NULL_FEATURE)
+        names = features.dictionary.cast(pa.string()).fill_null(NULL_FEATURE)
         maps = pa.MapArray.from_arrays(
             np.append(starts, len(pairs)).astype(np.int32),
             names.take(features.indices),
