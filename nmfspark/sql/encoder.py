@@ -107,7 +107,7 @@ class Encoder:
             names = {name for layer in layers for name in (layer.weight, layer.guide) if name}
             if not with_features:
                 names -= {*self.wiring.readers, self.wiring.layers[-1].weight}
-            return sum(np.count_nonzero(self.weights[name]) for name in names)
+            return sum(int(np.count_nonzero(self.weights[name])) for name in names)
 
         return count(self.wiring.encoder) + self.refills * count(self.wiring.layers)
 

@@ -96,7 +96,7 @@ class Steps:
             carried = [key for key in needed if key not in values]
             width = self._counts.total() if star else len(needed)
             require_within(dialect, width, dialect.max_columns, "columns", SMALLER)
-            columns = [exp.Star()] if star else [*map(exp.column, carried)]
+            columns: list[Expr] = [exp.Star()] if star else [*map(exp.column, carried)]
             columns += [exp.Alias(this=v, alias=exp.to_identifier(k)) for k, v in values.items()]
             query = exp.Select(expressions=columns, from_=source and exp.From(this=source))
             if step.join:

@@ -69,7 +69,12 @@ def test_anything_but_a_name_is_refused_as_the_table(table):
 
 @pytest.mark.parametrize(
     ("name", "dialect"),
-    [("${env:HOME}", "spark"), ("{% endraw %}", "duckdb"), ("Factor_1", "postgres"), ("a.b", "bigquery")],
+    [
+        ("${env:HOME}", "spark"),
+        ("{% endraw %}", "duckdb"),
+        ("Factor_1", "postgres"),
+        ("a.b", "bigquery"),
+    ],
 )
 def test_a_column_that_cannot_be_named_safely_is_refused(name, dialect):
     with pytest.raises(InputError, match="Rename"):
