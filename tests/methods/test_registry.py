@@ -11,6 +11,7 @@ from sklearn.utils import estimator_checks
 
 from nmfspark.data.layout import RawBlock
 from nmfspark.errors import InputError
+from nmfspark.methods.neural import descent
 from nmfspark.methods.registry import METHODS, make_method, method_class
 from nmfspark.options import options_of
 from nmfspark.sklearn import estimator, inputs
@@ -218,7 +219,8 @@ def test_bad_parameters_are_refused_by_name(name):
         make(name).transform(X)
 
 
-def test_scikit_learns_estimator_checks(name):
+def test_scikit_learns_estimator_checks(name, monkeypatch):
+    monkeypatch.setattr(descent, "_MAX_STEPS", 10)  # the warm start, which no option shortens
     np.random.seed(0)  # the check of row order shuffles with the global generator
     model, exempt, failures = make(name, k=None), EXEMPT.get(name, {}), {}
     if hasattr(estimator_checks, "estimator_checks_generator"):
