@@ -21,6 +21,9 @@ _ROWS_PER_CENTRE = 8
 _ROUNDS = 4  # of k-means and of trimming; neither needs to converge
 _BULK = 0.75
 _RIDGE = 0.01  # of a code's variance, since a factor may be 0 throughout the bulk
+# Of the largest code's. Along an exact relation, such as a category's indicators adding up to 1,
+# codes vary only by rounding, which must not be scaled up into a distance.
+_LEAST_DEVIATION = 1e-4
 _TAILS = np.linspace(1, 0, 400) ** 3  # where the percentiles are recorded: closest at the top
 _TILE_ROWS = 2048  # their distances to every centre stay in the cache
 _TINY = 1e-12
@@ -95,7 +98,8 @@ def quantile(values: Array, weights: Array, share: float) -> float:
 
 def _bulk(embedding: Array, weights: Array) -> tuple[Array, Array]:
     """The mean of the most ordinary rows, and the matrix that whitens their codes."""
-    gain = reciprocal(np.sqrt(weights @ np.square(embedding - weights @ embedding)))
+    deviation = np.sqrt(weights @ np.square(embedding - weights @ embedding))
+    gain = reciprocal(np.maximum(deviation, _LEAST_DEVIATION * deviation.max()))
     kept = weights
     for _ in range(_ROUNDS):
         mean = kept @ embedding / kept.sum()
