@@ -140,15 +140,16 @@ class Model:
 
     def embed(self, block: Block) -> Array:
         """rows × k, for a scaled block."""
-        values, encoder = block.values, self._encoder
-        if encoder is None or block.missing is not None or isinstance(values, SparseRows):
+        values = block.values
+        # The encoder comes last, since a very wide table has no room to build it in vain.
+        if block.missing is not None or isinstance(values, SparseRows) or self._encoder is None:
             block = self.folding(block) if self.folding else block
             if isinstance(self.scaling, AutoScaling):  # the other scales keep their released codes
                 codes = self.method.encode_with_prior(self.arrays, block, self.layout.width)
             else:
                 codes = self.method.encode(self.arrays, block)
             return self.output.apply(codes) * self.code_unit
-        of_values, of_positive_parts = encoder
+        of_values, of_positive_parts = self._encoder
         embedding: Array = values @ of_values
         if of_positive_parts is None:
             return embedding
