@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import families, fitting, jobs, reading, scoring, shapes
+from benchmarks import families, fitting, jobs, reading, scoring, serving, shapes
 from benchmarks.harness import chosen_sections, features_of, generated
 from nmfspark import Reducer
 from nmfspark.spark.runtime.session import spark_session
@@ -18,7 +18,7 @@ USUAL = [
     *(fitting.growth, fitting.large, fitting.covtype, fitting.wider, fitting.tall, fitting.small),
     *(fitting.epoch, fitting.pca, scoring.transform, scoring.nightly),
     *(shapes.topics, shapes.bbc, shapes.incomplete, shapes.wide, shapes.scan, families.methods),
-    *(reading.csv, jobs.evaluation, jobs.demo, jobs.job),
+    *(reading.csv, serving.one_row, jobs.evaluation, jobs.demo, jobs.job),
 ]
 LARGEST = [jobs.long_job, jobs.beyond_memory]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import field, make_dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -25,6 +26,7 @@ from nmfspark.model.settings import FitSettings
 from nmfspark.options import Option, options_of, with_parameters
 from nmfspark.sklearn import inputs
 from nmfspark.sklearn.explaining import ExplainingMixin
+from nmfspark.sklearn.records import records_of
 from nmfspark.sklearn.variance import k_for_share
 from nmfspark.sklearn.weights import checked_weights
 
@@ -38,7 +40,10 @@ SHARED_PARAMETERS = {_RENAMED.get(name, name): declared for name, declared in _F
 
 
 class Estimator(ExplainingMixin, BaseEstimator):
-    """X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell."""
+    """X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
+    """
 
     n_components: Any
     categorical: Any
@@ -49,6 +54,9 @@ class Estimator(ExplainingMixin, BaseEstimator):
 
         A row whose `sample_weight` is 3 counts as three copies, and one of 0 is left out.
         """
+        if isinstance(X, Mapping) and records_of(X):
+            raise InputError("A dict is one row. To fit, give a list of dicts, or a DataFrame.")
+        X = inputs.as_table(X)
         options = {name: getattr(self, name) for name in options_of(self.method)}
         given = {name: getattr(self, _RENAMED.get(name, name)) for name in _FIT}
         share = given.pop("k") if self._asks_for_a_share() else None
@@ -140,7 +148,7 @@ def estimator_class(name: str) -> type[Estimator]:
         (key, each.annotation, field(default=each.default, kw_only=key != "n_components"))
         for key, each in parameters.items()
     ]
-    doc = with_parameters(f"{inspect.getdoc(method)}\n\n{Estimator.__doc__}", parameters)
+    doc = with_parameters(f"{inspect.getdoc(method)}\n\n{inspect.getdoc(Estimator)}", parameters)
     made = make_dataclass(
         METHODS[name][1],
         fields,

@@ -22,6 +22,7 @@ from nmfspark.model.method import Method
 from nmfspark.model.recommending import TOP, TopFeature, top_features
 from nmfspark.model.scoring import score_rows
 from nmfspark.sklearn import inputs
+from nmfspark.sklearn.records import plain_matrix, records_of
 from nmfspark.sklearn.variance import variance_ratios
 
 Result = TypeVar("Result")
@@ -36,7 +37,7 @@ class FittedMixin(TransformerMixin):
     model_: Model
 
     def transform(self, X: Any) -> Array:
-        """rows × k. A table's columns are matched by name."""
+        """rows × k. A table's columns, and a dict's keys, are matched by name."""
         data = self._prepare_to_score(X)
         embedding: Array = np.empty((inputs.count_rows(data), self.model_.k), _float_type(X))
         return self._score_into(
@@ -51,7 +52,7 @@ class FittedMixin(TransformerMixin):
         the features that the row has in `seen`, the table that the codes X came from.
         """
         check_is_fitted(self)
-        factors, columns = factor_names(self.model_.k), dict(inputs.columns_of(X))
+        factors, columns = factor_names(self.model_.k), dict(inputs.columns_of(inputs.as_table(X)))
         if columns.keys() == set(factors):
             X = np.column_stack([columns[name] for name in factors])
         embedding, layout = check_array(inputs.unmasked(X), dtype=np.float64), self.model_.layout
@@ -144,14 +145,19 @@ class FittedMixin(TransformerMixin):
         return result
 
     def _prepare_to_score(self, X: Any) -> Any:
-        check_is_fitted(self)
-        layout = self.model_.layout
+        if not hasattr(self, "model_"):  # the full check takes about as long as scoring a row
+            check_is_fitted(self)
+        model, layout, records = self.model_, self.model_.layout, records_of(X)
+        if records and (matrix := plain_matrix(records, model)) is not None:
+            return matrix
+        X = inputs.as_table(X)
         labels = {str(label) for label, _ in inputs.columns_of(X)}
         both_named = inputs.has_names(X) and hasattr(self, "feature_names_in_")
         only_numbers = all(source.kind == "number" for source in layout.inputs)
         # Labels that are not text, such as 0, 1 and 2, count as names if the model has them all.
-        if labels and (both_named or labels.issuperset(layout.columns) or not only_numbers):
-            return inputs.by_name(X, layout)
+        has_all = labels.issuperset(layout.columns)
+        if records or (labels and (both_named or has_all or not only_numbers)):
+            return inputs.by_name(X, layout, optional=model.empty_columns)
         data = inputs.as_matrix(X)
         if data.shape[1] != layout.width:
             raise InputError(

@@ -1,9 +1,9 @@
-"""Arrays, sparse matrices and tables (pandas, polars, Arrow) as a layout and chunks of rows."""
+"""Arrays, sparse matrices, tables and dicts as a layout and chunks of rows."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from inspect import signature
 from typing import Any
@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from nmfspark.blocks.matrix import Array
-from nmfspark.data.arrow import as_string, sequence_sizes
+from nmfspark.data.arrow import sequence_sizes
 from nmfspark.data.columns import FeatureColumn
 from nmfspark.data.inference import (
     check_types,
@@ -28,18 +28,27 @@ from nmfspark.data.inference import (
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.errors import InputError
 from nmfspark.model.settings import FitSettings
+from nmfspark.sklearn.arrow_columns import as_arrow, as_nested
+from nmfspark.sklearn.records import records_of
 
 _CHUNK_CELLS = 1 << 20
 _SPARSE_CHUNK_ROWS = 50_000
 _LABEL = "y"
 
 
+def as_table(X: Any) -> Any:
+    """Dicts as a pandas table, and a polars table as Arrow's. Anything else stays as it is."""
+    if records := records_of(X):
+        if not all(isinstance(record, Mapping) for record in records):
+            raise InputError("X mixes dicts with other rows. Give every row as a dict.")
+        return pd.DataFrame(list(map(dict, records)), dtype=object)  # Arrow infers the types
+    return X.to_arrow() if hasattr(X, "columns") and hasattr(X, "to_arrow") else X
+
+
 def columns_of(X: Any) -> list[tuple[Any, Any]]:
     """Each column of a table with its label. An array has none."""
     if isinstance(X, pd.DataFrame):
         return list(X.items())
-    if hasattr(X, "columns") and hasattr(X, "to_arrow"):  # polars
-        X = X.to_arrow()
     return list(zip(X.schema.names, X.columns)) if isinstance(X, pa.Table | pa.RecordBatch) else []
 
 
@@ -75,11 +84,19 @@ def for_fit(
     return _with_sparse_columns(batch, named, layout), layout
 
 
-def by_name(X: Any, layout: FeatureLayout) -> Any:
-    """The layout's columns of the table X, in the form that `for_fit` gives."""
+def by_name(X: Any, layout: FeatureLayout, optional: Collection[str]) -> Any:
+    """The layout's columns of the table X, in the form that `for_fit` gives.
+
+    An `optional` column that X lacks is null.
+    """
     columns = [(str(label), column) for label, column in columns_of(X)]
+    present = {name.casefold() for name, _ in columns}
+    columns += [(name, pa.nulls(len(X))) for name in optional if name.casefold() not in present]
     found = locate(layout, [name for name, _ in columns])
     named = dict(zip(layout.columns, map(dict(columns).get, found)))
+    for source in layout.inputs:
+        if source.kind not in ("number", "category"):
+            named[source.column] = as_nested(source, named[source.column])
     batch = _as_batch(named, {each.column for each in layout.inputs if each.kind != "number"})
     check_types(layout, batch.schema)
     return _with_sparse_columns(batch, named, layout)
@@ -89,7 +106,7 @@ def with_label(
     layout: FeatureLayout, y: Array, weights: Array | None, numeric: bool
 ) -> tuple[FeatureLayout, Array]:
     """The layout with y as its label, and each row's class, or number if `numeric` allows."""
-    batch = pa.record_batch([_as_arrow("y", pd.Series(y), True)], [_LABEL])
+    batch = pa.record_batch([as_arrow("y", pd.Series(y), True)], [_LABEL])
     label = _infer_layout(_fitted(batch, weights), [], set(), _LABEL, numeric).label
     assert label is not None
     return replace(layout, label=label), label.as_labels(batch.column(0))
@@ -123,33 +140,12 @@ def _as_batch(columns: dict[str, Any], categorical: set[str]) -> pa.RecordBatch:
     arrays = [
         pa.nulls(len(column))
         if _is_sparse(column) and name not in categorical
-        else _as_arrow(name, column, name in categorical)
+        else as_arrow(name, column, name in categorical)
         for name, column in columns.items()
     ]
     if not len(arrays[0]):
         raise InputError("X has 0 rows.")
     return pa.record_batch(arrays, list(columns))
-
-
-def _as_arrow(name: str, column: Any, categorical: bool) -> pa.Array:
-    if isinstance(column, pd.Series):
-        if isinstance(column.dtype, pd.SparseDtype):
-            column = pd.Series(column.to_numpy())
-        is_category = isinstance(column.dtype, pd.CategoricalDtype)
-        dtype = column.cat.categories.dtype if is_category else column.dtype
-        if isinstance(dtype, pd.IntervalDtype | pd.PeriodDtype):  # such as the bins of pd.cut
-            column = column.astype("category").cat.rename_categories(str)
-        try:
-            column = pa.array(column, from_pandas=True)
-        except (pa.ArrowException, OverflowError, UnicodeError) as error:
-            if not (categorical or is_category):
-                raise InputError(
-                    f"Column {name!r} cannot be read ({error}). Cast it to numbers, or name it as "
-                    "categorical."
-                ) from None
-            texts = column.astype(object).map(as_string, na_action="ignore")
-            column = pa.array(texts, from_pandas=True).dictionary_encode()
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
 def _is_sparse(column: Any) -> bool:

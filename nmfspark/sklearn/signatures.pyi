@@ -11,7 +11,9 @@ from nmfspark.sklearn.estimator import Estimator
 class N2MFN2(Estimator):
     r"""NMF as a shallow network, so that one product encodes a row.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -67,7 +69,9 @@ class N2MFN2(Estimator):
 class DN3MF(Estimator):
     r"""NMF with a deep encoder and a deep, non-negative decoder.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -129,7 +133,9 @@ class DN3MF(Estimator):
 class MDSRNMF(Estimator):
     r"""NMF with a deep encoder.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -191,7 +197,9 @@ class MDSRNMF(Estimator):
 class IGMDSRNMF(Estimator):
     r"""NMF with a deep, input-guided encoder.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -253,7 +261,9 @@ class IGMDSRNMF(Estimator):
 class IGMDSRRNMF(Estimator):
     r"""Non-negative codes from a deep, input-guided encoder, with signed components.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -315,7 +325,9 @@ class IGMDSRRNMF(Estimator):
 class Autoencoder(Estimator):
     r"""Non-negative codes from one layer, with signed components.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -371,7 +383,9 @@ class Autoencoder(Estimator):
 class PCA(Estimator):
     r"""The uncorrelated directions of most variance.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -409,7 +423,9 @@ class PCA(Estimator):
 class SVD(Estimator):
     r"""The best approximation of rank k. It differs from PCA only under `scale="none"`.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -446,7 +462,9 @@ class SVD(Estimator):
 class FactorAnalysis(Estimator):
     r"""Factors that explain the correlations, leaving each column its own noise.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -489,7 +507,9 @@ class FactorAnalysis(Estimator):
 class LDA(Estimator):
     r"""The directions that best separate the label's classes. Unlabelled rows are only embedded.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -526,7 +546,9 @@ class LDA(Estimator):
 class CCA(Estimator):
     r"""The combinations of the other columns, of variance 1, most correlated with `against`.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -566,7 +588,9 @@ class CCA(Estimator):
 class RandomProjection(Estimator):
     r"""Distances kept approximately, by a matrix that does not depend on the rows.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -607,7 +631,9 @@ class RandomProjection(Estimator):
 class CUR(Estimator):
     r"""The k columns, and some rows, that best stand for the table.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -647,7 +673,9 @@ class CUR(Estimator):
 class CMD(Estimator):
     r"""k columns and some rows, drawn by size. It suits counts under `scale="none"`.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -687,7 +715,9 @@ class CMD(Estimator):
 class FastMap(Estimator):
     r"""Axes through pairs of far-apart rows. Rows 2i - 1 and 2i are the ends of factor i.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -724,7 +754,9 @@ class FastMap(Estimator):
 class LPP(Estimator):
     r"""The linear map that keeps neighbours closest.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -767,7 +799,9 @@ class LPP(Estimator):
 class PDLPP(Estimator):
     r"""LPP in which neighbours are rows with a like mix of topics. It uses labels if given.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -816,7 +850,9 @@ class PDLPP(Estimator):
 class MDS(Estimator):
     r"""Keeps the distances between rows, or only their order.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -863,7 +899,9 @@ class MDS(Estimator):
 class Isomap(Estimator):
     r"""Keeps distances measured along the surface that the rows lie on.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -903,7 +941,9 @@ class Isomap(Estimator):
 class LLE(Estimator):
     r"""Keeps the weights by which each row is a mix of its neighbours.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -947,7 +987,9 @@ class LLE(Estimator):
 class HessianLLE(Estimator):
     r"""Flattens a smooth surface, even one with holes, by coordinates that do not bend.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -987,7 +1029,9 @@ class HessianLLE(Estimator):
 class LaplacianEigenmaps(Estimator):
     r"""Keeps neighbours close, which brings out clusters.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -1027,7 +1071,9 @@ class LaplacianEigenmaps(Estimator):
 class LTSA(Estimator):
     r"""Flattens a smooth surface by lining up its tangent planes.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -1067,7 +1113,9 @@ class LTSA(Estimator):
 class TSNE(Estimator):
     r"""Keeps neighbours together, for plots in up to three dimensions.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -1110,7 +1158,9 @@ class TSNE(Estimator):
 class UMAP(Estimator):
     r"""Keeps neighbours together and clusters apart. Fitting needs the extra `umap`.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -1156,7 +1206,9 @@ class UMAP(Estimator):
 class NMF(Estimator):
     r"""Each row as a sum of non-negative parts, with its code solved to convergence.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -1212,7 +1264,9 @@ class NMF(Estimator):
 class SemiNMF(Estimator):
     r"""Non-negative codes for signed parts, so the table needs no folding.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -1261,7 +1315,9 @@ class SemiNMF(Estimator):
 class DeepSemiNMF(Estimator):
     r"""Semi-NMF whose parts are combinations of the parts of wider layers.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -1313,7 +1369,9 @@ class DeepSemiNMF(Estimator):
 class DictionaryLearning(Estimator):
     r"""Signed atoms, of which each row uses only a few.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -1362,7 +1420,9 @@ class DictionaryLearning(Estimator):
 class ICA(Estimator):
     r"""Sources of variance 1 that are as independent as a rotation can make them.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -1408,7 +1468,9 @@ class ICA(Estimator):
 class SOM(Estimator):
     r"""Each row's nearest node on a grid that is bent to the data.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -1460,7 +1522,9 @@ class SOM(Estimator):
 class GTM(Estimator):
     r"""Each row's expected position on a smooth sheet that is bent to the data.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
@@ -1515,7 +1579,9 @@ class GTM(Estimator):
 class KernelPCA(Estimator):
     r"""The directions of most variance in a kernel's space. The sample's rows are its landmarks.
 
-    X is an array, a sparse matrix, or a pandas, polars or Arrow table. NaN is a missing cell.
+    X is an array, a sparse matrix, a table (pandas, polars, Arrow) or a list of dicts.
+
+    One dict is one row. NaN and None are missing cells.
 
     Parameters
     ----------
