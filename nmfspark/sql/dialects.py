@@ -37,6 +37,7 @@ class Dialect:
     # `x` again, from a function that gives rows. A filter on the result then stays where it is,
     # and is not rewritten with every step's expressions, whose size would grow exponentially.
     barrier: str | None = None
+    dot: str | None = None  # the product of two arrays, if that is quicker than a sum of terms
     unreadable_name: str | None = None  # a pattern for what a name cannot hold
     max_weights: int = 100_000  # written out as arithmetic
     max_columns: int | None = None  # of one SELECT
@@ -79,6 +80,7 @@ DIALECTS = {
         ),
         map_cell="IF(MAP_CONTAINS(x, k), x[k], 0)",
         barrier="UNNEST([x])",
+        dot="LIST_DOT_PRODUCT(x, weights)",
     ),
     "postgres": Dialect(
         "postgres",

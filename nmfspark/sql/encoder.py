@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -22,7 +23,7 @@ from nmfspark.model.method import Completing
 from nmfspark.numerics.activations import FLOOR
 from nmfspark.numerics.network import Layer, Wiring
 from nmfspark.sql.steps import Steps
-from nmfspark.sql.syntax import Expr, Syntax, number, products, total
+from nmfspark.sql.syntax import Expr, Syntax, number, total
 
 # EXP is clipped where it no longer matters, since some databases raise an error on underflow.
 ACTIVATIONS = {
@@ -116,7 +117,7 @@ class Encoder:
         sums, sql, model = rows.sums, steps.sql, self.model
         for _ in range(self.refills):
             sums = rows.refilled(self._forward(steps, sums, self.wiring.layers[:-1]))
-        codes = self._forward(steps, sums, self.wiring.encoder)
+        codes = steps.step("h", self._forward(steps, sums, self.wiring.encoder))
         if (offsets := self.weights.get(OFFSETS)) is not None:
             codes = [
                 sql(_LIFTED if shift > 0 else "GREATEST(x + shift, 0)", x=x, shift=shift, knee=knee)
@@ -125,20 +126,23 @@ class Encoder:
         scales = zip(model.output.order, model.output.scale * model.code_unit)
         return [sql("x * scale", x=codes[place], scale=scale) for place, scale in scales]
 
+    def _activated(self, steps: Steps, layer: Layer, sums: Sequence[Expr]) -> list[Expr]:
+        """The layer's output, from its weighted sums."""
+        if layer.bias:
+            sums = [total([x, number(bias)]) for x, bias in zip(sums, self.weights[layer.bias])]
+        if layer.function in _READS_TWICE:
+            sums = steps.step("u", sums)
+        return [steps.sql(ACTIVATIONS[layer.function], x=x) for x in sums]
+
     def _forward(self, steps: Steps, sums: Sequence[Expr], layers: Sequence[Layer]) -> list[Expr]:
         """The output of the last of `layers`. `sums` has a run of units for each reader."""
+        first, *others = layers
         read = iter(sums)
-        outputs: list[Expr] = []
-        for layer in layers:
-            units = []
-            for unit, weights in enumerate(self.weights[layer.weight].T):
-                terms = products(outputs, weights) if outputs else []
-                if layer.guide or not outputs:
-                    terms.append(next(read))
-                if layer.bias:
-                    terms.append(number(self.weights[layer.bias][unit]))
-                units.append(total(terms))
-            if layer.function in _READS_TWICE:
-                units = steps.step("u", units)
-            outputs = steps.step("h", (steps.sql(ACTIVATIONS[layer.function], x=x) for x in units))
+        units = [*islice(read, self.weights[first.weight].shape[1])]
+        outputs = self._activated(steps, first, units)
+        for layer in others:
+            units = steps.times("h", outputs, self.weights[layer.weight])
+            if layer.guide:
+                units = [total([x, next(read)]) for x in units]
+            outputs = self._activated(steps, layer, units)
         return outputs

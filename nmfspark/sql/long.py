@@ -79,6 +79,7 @@ class LongRows:
 
     def refilled(self, hidden: Sequence[Expr]) -> list[Expr]:
         sql, function = self.steps.sql, ACTIVATIONS[self.encoder.last.function]
+        hidden = self.steps.step("h", hidden)
         changes = self.steps.step(
             "d",
             (

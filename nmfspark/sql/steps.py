@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
+from nmfspark.blocks.matrix import Array
 from nmfspark.errors import InputError
 from nmfspark.sql.dialects import Dialect
-from nmfspark.sql.syntax import Expr, Syntax
+from nmfspark.sql.syntax import Expr, Syntax, number, products, total
 
 PREFIX = "_nmf_"  # of every name that the query makes up
 SMALLER = "Train with fewer features or a lower k, or score with transform."
@@ -58,6 +59,20 @@ class Steps:
         values = list(values)
         self.next()
         return [self.add(letter, value) for value in values]
+
+    def times(
+        self, letter: str, values: Iterable[Expr], matrix: Array, where: Expr | None = None
+    ) -> list[Expr]:
+        """Name the values in a step, and give values × matrix. Only rows `where` will use it."""
+        sql, values = self.sql, list(values)
+        if not (sql.dialect.dot and values):
+            named = self.step(letter, values)
+            return [total(products(named, weights)) for weights in matrix.T]
+        array: Expr = exp.Array(expressions=values)
+        array = sql("CASE WHEN used THEN x END", used=where, x=array) if where else array
+        (array,) = self.step(letter, [array])
+        arrays = (exp.Array(expressions=[*map(number, weights)]) for weights in matrix.T)
+        return [sql(sql.dialect.dot, x=array, weights=weights) for weights in arrays]
 
     def define(self, name: str, query: exp.Select) -> None:
         self._tables.append(_named(name, query))

@@ -12,7 +12,7 @@ from nmfspark.data.columns import MAX_MASKED_VALUES
 from nmfspark.sql.cells import INFINITY, category_code, packed_cells, scaled, unpacked
 from nmfspark.sql.encoder import ACTIVATIONS, Encoder
 from nmfspark.sql.steps import Steps
-from nmfspark.sql.syntax import Expr, lookup, number, products, total
+from nmfspark.sql.syntax import Expr, lookup, number, total
 
 
 class WideRows:
@@ -34,50 +34,40 @@ class WideRows:
             faults.append(exp.In(this=sql(INFINITY), expressions=sizes))
         self.invalid = steps.add("bad", _any(faults))
 
-        steps.next()
         means, width = model.scaling.scaled_mean, model.layout.width
         folded = {}
         for place, feature in enumerate(encoder.sources):
             if (z := self._observed.get(feature)) is not None:
                 filled = sql("COALESCE(z, mean)", z=z, mean=means[feature])
-                folded[place] = steps.add("f", encoder.fold(sql, filled, place >= width))
+                folded[place] = encoder.fold(sql, filled, place >= width)
+        of_numbers = steps.times("f", folded.values(), encoder.readers[list(folded)])
         nullable = list(self._observed.values())
         for code, features in self._codes:
             if len(features) <= MAX_MASKED_VALUES:
                 self._observed |= dict.fromkeys(features, code)
                 nullable.append(code)
         self._has_gaps = steps.add("gaps", _any([sql("x IS NULL", x=x) for x in nullable]))
-
-        readers = encoder.readers[list(folded)]
-        by_category = [self._category_sums(*each) for each in self._codes]
-        sums = (
-            total([*products(folded.values(), weights), *others])
-            for weights, *others in zip(readers.T, *by_category)
-        )
-        self.sums = steps.step("s", sums)
+        of_categories = [self._category_sums(*each) for each in self._codes]
+        self.sums = steps.step("s", map(total, zip(of_numbers, *of_categories)))
 
     def refilled(self, hidden: Sequence[Expr]) -> list[Expr]:
-        encoder, sql, last = self.encoder, self.steps.sql, self.encoder.last
-        means, changes = encoder.folded(np.nan), {}
-        for place, feature in enumerate(encoder.sources):
-            if feature in self._observed:
-                terms = products(hidden, encoder.weights[last.weight][:, place])
-                terms += [number(encoder.weights[last.bias][place])] if last.bias else []
-                changes[place] = sql(
-                    "CASE WHEN x IS NULL THEN guess - mean ELSE 0 END",
-                    x=self._observed[feature],
-                    guess=sql(ACTIVATIONS[last.function], x=total(terms)),
-                    mean=means[place],
-                )
-        named = self.steps.step("d", changes.values())
-        return [
-            sql(
-                "x + CASE WHEN gaps THEN change ELSE 0 END",  # a complete row skips the work
-                x=x,
-                gaps=self._has_gaps,
-                change=total(products(named, weights)),
+        steps, sql, encoder, gaps = self.steps, self.steps.sql, self.encoder, self._has_gaps
+        places = np.flatnonzero(np.isin(encoder.sources, list(self._observed)))
+        last, means, changes = encoder.last, encoder.folded(np.nan), []
+        guesses = steps.times("h", hidden, encoder.weights[last.weight][:, places], gaps)
+        for place, guess in zip(places, guesses):
+            if last.bias:
+                guess = total([guess, number(encoder.weights[last.bias][place])])
+            change = sql(
+                "CASE WHEN x IS NULL THEN guess - mean ELSE 0 END",
+                x=self._observed[encoder.sources[place]],
+                guess=sql(ACTIVATIONS[last.function], x=guess),
+                mean=means[place],
             )
-            for x, weights in zip(self.sums, encoder.readers[list(changes)].T)
+            changes.append(change)
+        return [  # a complete row skips the work
+            sql("x + CASE WHEN gaps THEN change ELSE 0 END", x=x, gaps=gaps, change=change)
+            for x, change in zip(self.sums, steps.times("d", changes, encoder.readers[places], gaps))
         ]
 
     def _read(self) -> tuple[dict[int, Expr], list[tuple[Expr, range]], list[Expr]]:
