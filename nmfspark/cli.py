@@ -21,6 +21,7 @@ from nmfspark.locations import redact
 from nmfspark.methods.registry import METHODS, method_class
 from nmfspark.options import options_of
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
+from nmfspark.workflows.export_settings import ExportSettings
 from nmfspark.workflows.maintenance_settings import NameSettings, PromoteSettings, PruneSettings
 from nmfspark.workflows.report_settings import ReportSettings
 from nmfspark.workflows.settings import StoreSettings, TrainSettings, TransformSettings, flag
@@ -37,6 +38,7 @@ COMMANDS = {
     "transform": Command(TransformSettings, "transform", "Score a table with a run."),
     "evaluate": Command(EvaluateSettings, "evaluate", "Compare methods and values of k."),
     "report": Command(ReportSettings, "report", "Write a page on a run or evaluation."),
+    "export": Command(ExportSettings, "export", "Print a run's model as one SQL SELECT."),
     "runs": Command(StoreSettings, "maintenance", "List a store's finished runs."),
     "name": Command(NameSettings, "maintenance", "Name a run's factors."),
     "promote": Command(PromoteSettings, "maintenance", "Choose the run that scoring uses."),
