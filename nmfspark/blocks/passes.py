@@ -33,6 +33,7 @@ class Blocks:
     complete: bool = True  # no cell is missing
     second_moments: Array | None = None  # XᵀX / rows, if the scan has summed them already
     weighted_rows: int | None = None  # in a weighted table, the rows themselves
+    scan_sample: Sample | None = None  # uniform rows that the scan kept, if they may start a fit
     steps: tuple[Step, ...] = ()
     _samples: dict[tuple[int, int, bool, tuple[float, ...]], Sample] = field(default_factory=dict)
 
@@ -95,9 +96,21 @@ class Blocks:
         drawn = self._samples[request]
         return replace(drawn, block=_through(self.steps, drawn.block))
 
+    def free_sample(self, fewest: int, fitted_whole: int) -> Sample | None:
+        """The scan's sample, which costs no pass, if it has at least `fewest` rows.
+
+        None for a table of up to `fitted_whole` distinct rows, as one pass then spares all others.
+        """
+        kept = self.scan_sample
+        if kept is None or len(kept.block) < fewest or kept.distinct_rows <= fitted_whole:
+            return None
+        return replace(kept, block=_through(self.steps, kept.block))
+
     def any_sample(self, size: int, seed: int) -> Sample:
-        """The largest sample drawn so far, which saves a pass, or else one of up to `size` rows."""
+        """The largest sample so far, which saves a pass, or else one of up to `size` rows."""
         drawn = [request for request in self._samples if request[1] == seed]
+        if not drawn and (kept := self.free_sample(size // 4, size)):
+            return kept
         return self.sample(*max(drawn, default=(max(min(size, self.max_sample_rows), 2), seed)))
 
     def aggregate(self, summarise: Callable[[Iterator[Block]], Arrays], merge: Merge) -> Arrays:

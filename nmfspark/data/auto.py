@@ -36,8 +36,8 @@ def auto_scaling(
     layout: FeatureLayout,
 ) -> AutoScaling:
     constant, implied = constant_features(moments, layout), np.zeros(layout.width, bool)
-    for source, span in layout.spans():
-        if source.kind == "category" and source.width == 2 and not counts:
+    for source, span in layout.categories:
+        if source.width == 2 and not counts:
             implied[span.start] = True
     scaling = AutoScaling(
         moments.mean,
@@ -81,9 +81,9 @@ def inherited(
     return Decisions(*decided), [features[index] for index in np.flatnonzero(outgrown)]
 
 
-def sample_block(scaling: Scaling, sample: RowSample) -> Block:
+def sample_block(scaling: Scaling, sample: RowSample, dtype: type = np.float64) -> Block:
     complete = not np.isnan(cells_of(sample.values)).any()
-    return replace(scaling.apply(RawBlock(sample.values, complete)), weights=sample.weights)
+    return replace(scaling.apply(RawBlock(sample.values, complete), dtype), weights=sample.weights)
 
 
 def with_even_rows(block: Block) -> Block:

@@ -27,7 +27,7 @@ class AutoScaling(Scaling):
     implied: Array  # the first value of a two-valued category: z is 0, and the second stands for it
     counts: Array  # whether the table was scaled as counts; the same for every column
 
-    @property
+    @cached_property
     def is_counts(self) -> bool:
         return bool(self.counts.all())
 
@@ -40,7 +40,10 @@ class AutoScaling(Scaling):
         return np.flatnonzero(self.tail)
 
     def compressed(self, values: Array, columns: Array | slice = slice(None)) -> Array:
-        origin, tail = self.origin[columns], self.tail[columns]
+        tail = self.tail[columns]
+        if self.is_counts and tail.all():  # every origin is 0
+            return np.asarray(tail * log_distance(values, tail))
+        origin = self.origin[columns]
         if not len(at := np.flatnonzero(tail)):
             return values
         if len(at) == len(tail):

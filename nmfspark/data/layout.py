@@ -174,7 +174,7 @@ class FeatureLayout:
                 f"Infinity in {quoted_list(infinite)}: {sum(infinite.values()):,} cell(s). Replace "
                 "them with null, which is left out of the fit, or filter those rows out."
             )
-        for source in self.inputs:
+        for source in self.inputs if quality_counts else ():
             if count := quality_counts["ragged", source.column]:
                 raise InputError(
                     f"Column {source.column!r} has {count:,} row(s) whose length is not "

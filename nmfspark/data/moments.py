@@ -95,11 +95,13 @@ def _weighted_sums(deviations: Array, weights: Array) -> tuple[Array, Array, Arr
 
 def _of_sparse(raw: sparse.csr_array, absent: str, weights: Array | None) -> Moments:
     rows, width = raw.shape
-    observed = ~np.isnan(raw.data)
-    data, columns = raw.data[observed], raw.indices[observed].astype(np.intp)
-    zeros = (rows - np.bincount(raw.indices, minlength=width)) * float(absent == "zero")
-    count = zeros + np.bincount(columns, minlength=width)
-    each = None
+    data, columns, each = raw.data, raw.indices.astype(np.intp), None
+    stored = np.bincount(columns, minlength=width)
+    zeros, observed = (rows - stored) * float(absent == "zero"), ~np.isnan(data)
+    if not observed.all():
+        data, columns = data[observed], columns[observed]
+        stored = np.bincount(columns, minlength=width)
+    count = zeros + stored
     if weights is not None:
         each = cell_weights(raw, weights)
         # The unweighted counts say where the result is exactly 0, or exactly the total weight.
@@ -110,11 +112,11 @@ def _of_sparse(raw: sparse.csr_array, absent: str, weights: Array | None) -> Mom
     def column_sums(cells: Array) -> Array:
         return np.bincount(columns, cells if each is None else cells * each, width)
 
-    guess = mean_of(column_sums(data), count)
-    deviations = data - guess[columns]
-    total = column_sums(deviations) - zeros * guess
-    squares = column_sums(deviations**2) + zeros * guess**2
     lowest, highest = (np.where(zeros > 0, 0.0, np.nan) for _ in range(2))
     np.fmin.at(lowest, columns, data)
     np.fmax.at(highest, columns, data)
-    return Moments.about(guess, count, total, squares, lowest, highest)
+    # The value nearest to 0 keeps a huge mean out of the squares, and unstored cells add nothing.
+    origin = np.nan_to_num(np.clip(0, lowest, highest))
+    deviations = data - origin[columns] if origin.any() else data
+    total, squares = column_sums(deviations), column_sums(np.square(deviations))
+    return Moments.about(origin, count, total, squares, lowest, highest)

@@ -73,6 +73,11 @@ class RowSample:
         """Whether it holds every distinct row of the table."""
         return bool(self.limit == _NO_LIMIT)
 
+    @property
+    def distinct_rows(self) -> float:
+        """In the table, estimated unless `whole`."""
+        return float(np.count_nonzero(self.keys < self.limit) * (_NO_LIMIT / self.limit))
+
     @cached_property
     def weights(self) -> Array:
         """How many of the table's rows each row stands for."""
@@ -178,11 +183,14 @@ def _rows_of(parts: Sequence[Raw], rows: Array) -> Raw:
     """These rows of the parts, counted as if they were stacked. Sparse if any part is."""
     starts = np.cumsum([0, *(part.shape[0] for part in parts)])
     places = [np.flatnonzero((rows >= start) & (rows < end)) for start, end in pairwise(starts)]
-    pieces = (part[rows[at] - start, :] for part, at, start in zip(parts, places, starts))
     if all(isinstance(part, np.ndarray) for part in parts):
         values = np.empty((len(rows), parts[0].shape[1]))
-        for at, piece in zip(places, pieces):
-            values[at] = piece
+        step = _SLAB_CELLS // (values.shape[1] + 1) + 1  # copied through the processor's cache
+        for part, at, start in zip(parts, places, starts):
+            for first in range(0, len(at), step):
+                some = at[first : first + step]
+                values[some] = part[rows[some] - start]
         return values
+    pieces = (part[rows[at] - start, :] for part, at, start in zip(parts, places, starts))
     stacked = sparse.csr_array(sparse.vstack(list(map(sparse.csr_array, pieces)), format="csr"))
     return stacked[np.argsort(np.concatenate(places)), :]

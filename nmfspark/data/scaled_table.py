@@ -14,6 +14,7 @@ from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, row_energy
 from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.blocks.passes import Blocks
+from nmfspark.blocks.sampling import Sample
 from nmfspark.data import auto, column_rules
 from nmfspark.data.auto_scaling import AutoScaling
 from nmfspark.data.moments import Moments, mean_of
@@ -110,10 +111,16 @@ def _automatic(
         negative = np.array(layout.features, object)[moments.negative]
         notes.append(f"Negative values, such as returns, count as 0 in {quoted_list(negative)}.")
 
-    rows, even_rows = auto.sample_block(scaling, sample), counts and request.ignores_row_size
+    even_rows = counts and request.ignores_row_size
+    rows = auto.sample_block(scaling, sample, np.float32)
     rows = auto.with_even_rows(rows) if even_rows else rows
     energy = float(np.average(row_energy(rows.values), 0, rows.weights))
     blocks = _blocks(table, scaling, energy, even_rows)
+    # These scales let no rare row take a factor, so a uniform sample serves. It has no labels.
+    if layout.label is None and not sample.whole:
+        weights = (sample.weights / sample.weights.mean()).astype(np.float32)
+        rows = replace(rows, weights=weights, keys=sample.keys)
+        blocks = replace(blocks, scan_sample=Sample(rows, False, sample.distinct_rows))
     return ScaledTable(blocks, scaling, np.arange(0 if counts else layout.width), notes=notes)
 
 
@@ -160,8 +167,8 @@ def _knee_and_moments(table: ScannedTable, scale: str) -> tuple[Array | None, Mo
 
 
 def _typical_sizes(table: ScannedTable) -> tuple[Array, Array]:
-    """One pass: the geometric mean of each column's non-zero sizes, and how many it has."""
-    sums = table.partitions.run(_log_magnitudes, sum_arrays)
+    """The geometric mean of each column's non-zero sizes, and how many it has. At most a pass."""
+    sums = table.stats.log_magnitudes or table.partitions.run(_log_magnitudes, sum_arrays)
     return np.exp(mean_of(sums["logs"], sums["count"])), sums["count"]
 
 

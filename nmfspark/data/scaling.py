@@ -20,6 +20,7 @@ from nmfspark.errors import InputError, quoted_list
 SCALES = ("auto", "counts", "standard", "robust", "none")
 Self = TypeVar("Self", bound="Scaling")
 _ROUNDING = 4 * np.finfo(np.float64).eps  # a relative spread below this is no signal
+_SLAB_CELLS = 1 << 14
 _LARGEST_FILL = 32  # a scaled zero further out would cancel the stored float32 values
 
 
@@ -112,6 +113,9 @@ class Scaling:
         zero = (at_zero - self.shift) * self.gain
         far = np.abs(zero) > _LARGEST_FILL  # such columns have almost no zeros, so store them all
         fill = np.where(far, 0, zero)
+        if rows.complete and not zero.any() and not at_zero.any():
+            stored = with_data(raw, self._scaled_cells(raw, dtype))
+            return Block(SparseRows(stored, fill.astype(dtype)), labels=rows.labels)
         data = self.compressed(raw.data, raw.indices)
         missing = None
         if not rows.complete:
@@ -127,6 +131,15 @@ class Scaling:
             stored = with_data(raw, data * self.gain[raw.indices])
         values = SparseRows(with_data(stored, stored.data.astype(dtype)), fill.astype(dtype))
         return Block(values, missing, labels=rows.labels)
+
+    def _scaled_cells(self, raw: sparse.csr_array, dtype: type) -> Array:
+        """g(x) / spread for the stored cells, a cache-sized slab at a time."""
+        scaled: Array = np.empty(len(raw.data), dtype)
+        for start in range(0, len(scaled), _SLAB_CELLS):
+            slab = slice(start, start + _SLAB_CELLS)
+            columns = raw.indices[slab].astype(np.intp)
+            scaled[slab] = self.compressed(raw.data[slab], columns) * self.gain[columns]
+        return scaled
 
     def to_arrays(self) -> Arrays:
         arrays = {each.name: getattr(self, each.name) for each in fields(self)}
@@ -158,19 +171,17 @@ def compress(raw: Raw, knee: Array | None) -> Raw:
 
 def log_magnitudes(raw: Raw, weights: Array | None = None) -> Arrays:
     """Sums for the knee, which is the geometric mean of a column's non-zero magnitudes."""
-    cells = np.abs(cells_of(raw))
-    counted = cells > 0
-    logs = np.log(np.where(counted, cells, 1))
+    logs = np.abs(cells_of(raw))
+    counted = logs > 0
+    np.copyto(logs, 1, where=~counted)
+    np.log(logs, out=logs)
     if weights is not None:
         each = weights[:, None] if isinstance(raw, np.ndarray) else cell_weights(raw, weights)
         logs, counted = logs * each, counted * each
     if isinstance(raw, np.ndarray):
         return {"logs": logs.sum(axis=0), "count": counted.sum(axis=0)}
-    width = raw.shape[1]
-    return {
-        "logs": np.bincount(raw.indices, logs, width),
-        "count": np.bincount(raw.indices, counted, width),
-    }
+    ones = np.ones(raw.shape[0])
+    return {"logs": ones @ with_data(raw, logs), "count": ones @ with_data(raw, counted)}
 
 
 def standard_scaling(moments: Moments, layout: FeatureLayout, knee: Array | None = None) -> Scaling:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from nmfspark.blocks.matrix import Array, Arrays, prefixed, unprefixed
-from nmfspark.blocks.partitions import MemoryPartitions, Partitions
+from nmfspark.blocks.partitions import MemoryPartitions, Partitions, sum_arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.data.columns import QualityCounts
 from nmfspark.data.cross_products import CrossProducts
@@ -21,7 +21,7 @@ from nmfspark.data.moments import Moments, Raw
 from nmfspark.data.packing import PackedBlock, pack, without_zero_weights
 from nmfspark.data.row_sample import RowSample, RowSampler
 from nmfspark.data.scaled_table import Inheritance, ScaledTable, ScaleRequest, scale_table
-from nmfspark.data.scaling import Scaling
+from nmfspark.data.scaling import Scaling, log_magnitudes
 from nmfspark.data.weights import WeightedPartitions
 from nmfspark.errors import InputError, quoted_list
 
@@ -40,12 +40,14 @@ class TableStats:
     cross_products: CrossProducts | None = None
     sample: RowSample | None = None  # None only if there are no rows
     weighted_rows: int | None = None  # if there are weights, how many of them are above 0
+    log_magnitudes: Arrays | None = None  # only if every block is sparse, where they cost little
 
     @staticmethod
     def merged(parts: Sequence[TableStats]) -> TableStats:
         products = [part.cross_products for part in parts if part.cross_products]
         samples = [part.sample for part in parts if part.sample]
         weighted = [part.weighted_rows for part in parts if part.weighted_rows is not None]
+        logs = [part.log_magnitudes or {} for part in parts if part.rows]
         return TableStats(
             reduce(add, (part.moments for part in parts)),
             sum(part.rows for part in parts),
@@ -54,6 +56,7 @@ class TableStats:
             reduce(add, products) if products else None,
             RowSample.merged(samples) if samples else None,
             sum(weighted) if weighted else None,
+            sum_arrays(logs) if all(logs) else None,
         )
 
     @property
@@ -87,6 +90,8 @@ class TableStats:
             totals["weighted_rows"] = np.array(self.weighted_rows)
         if self.cross_products:
             totals |= prefixed("cross_products", vars(self.cross_products))
+        if self.log_magnitudes:
+            totals |= prefixed("log_magnitudes", self.log_magnitudes)
         if self.sample:
             totals |= prefixed("sample", self.sample.to_arrays())
         return vars(self.moments) | totals | quality_counts_to_arrays(self.quality_counts)
@@ -104,6 +109,7 @@ class TableStats:
             CrossProducts(**products) if products else None,
             RowSample.from_arrays(sample) if sample else None,
             int(arrays["weighted_rows"]) if "weighted_rows" in arrays else None,
+            unprefixed("log_magnitudes", arrays),
         )
 
 
@@ -128,9 +134,9 @@ def pack_with_stats(
         return _pack_weighted(rows, sampler)
     packed, moments = pack(rows)
     sample = sampler(rows.values, None, rows.absent)
-    return packed, TableStats(
-        moments, len(packed), packed.values.size, rows.quality_counts, sample=sample
-    )
+    logs = None if isinstance(rows.values, np.ndarray) else log_magnitudes(rows.values)
+    counted = len(packed), packed.values.size, rows.quality_counts
+    return packed, TableStats(moments, *counted, sample=sample, log_magnitudes=logs)
 
 
 def _pack_weighted(rows: RawBlock, sampler: Sampler) -> tuple[PackedBlock, TableStats]:

@@ -168,10 +168,9 @@ def _report_data_quality(model: Model, table: ScannedTable, training: Training) 
     constant = scaling.constant & ~empty
     dead = np.array(factor_names(model.k))[model.output.dead]
     absent = table.stats.rows - scaling.observed
-    missing = sum(  # a null category is one cell, however many indicators it masks
-        round(absent[span].max() if source.kind == "category" else absent[span].sum())
-        for source, span in model.layout.spans()
-    )
+    masked = (absent[span] for _, span in model.layout.categories if span.stop > span.start)
+    # A null category is one cell, however many indicators it masks.
+    missing = round(absent.sum() - sum(each.sum() - each.max() for each in masked))
     training.record("missing_cells", missing)
     training.record("constant_features", constant.sum())
     training.record("dead_factors", len(dead))

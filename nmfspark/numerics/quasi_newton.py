@@ -63,6 +63,10 @@ class QuasiNewton:
         self.trial = self._named(self._trial)
         return cost.total
 
+    def propose(self, weights: Arrays) -> None:
+        """Make these the next trial."""
+        self.trial, self._trial = weights, self._flat(weights)
+
     def _direction(self) -> Array:
         """The two-loop recursion, among the entries that are not held at their bound."""
         free = ~self._is_bounded | (self._point > 0) | (self._gradient < 0)

@@ -24,6 +24,7 @@ from nmfspark.methods.neural.default_recipe import IMPUTER, OFFSETS, REFILLS, De
 from nmfspark.methods.neural.labelled_sample import with_enough_labels
 from nmfspark.methods.neural.paper_recipe import PaperRecipe
 from nmfspark.methods.neural.recipe import Recipe
+from nmfspark.methods.neural.starts import SHALLOW
 from nmfspark.methods.neural.supervised_recipe import SupervisedRecipe
 from nmfspark.model.method import Method, Training
 from nmfspark.model.output_map import OutputMap
@@ -33,10 +34,11 @@ from nmfspark.options import option
 PENALTY_HELP = "λ, the weight of the pull of the product of all layers towards the identity."
 _SAMPLE_ROWS = 16_384
 _MAX_SAMPLE_ROWS = 50_000  # for very wide tables, whose rare columns need more rows
+_ROWS_PER_FACTOR = 25  # the least for which the scan's own sample will do
 _MAX_REBUILT_CELLS = 1 << 25  # of a sample, where the output has to be formed cell by cell
 _SPARE_UNITS = 32  # beyond k, in the first hidden layer
 _SPARE_WEIGHTS = 1 << 19  # what those may add on a wide table
-_KNEE = 0.25  # share of an offset; the sample's lowest lifted code is above a third of it
+KNEE = 0.25  # share of an offset; the sample's lowest lifted code is above a third of it
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,10 @@ class Neural(Method):
 
     def _sample(self, data: Blocks, training: Training) -> Sample:
         rows = min(max(_SAMPLE_ROWS, data.width), _MAX_SAMPLE_ROWS)
+        if self.wiring == SHALLOW and not self.sample_size:
+            kept = data.free_sample(_ROWS_PER_FACTOR * training.k, min(rows, data.max_sample_rows))
+            if kept:
+                return kept
         if not self.wiring.ends_linearly:
             rows = min(rows, max(_MAX_REBUILT_CELLS // data.width, 4 * training.k))
         draw = partial(self.draw, data, training, rows, not self.paper)
@@ -228,14 +234,14 @@ def _lifted(codes: Array, offsets: Array) -> Array:
 
     The bend can be undone, so a row far outside the training range loses nothing.
     """
-    lifted, knee = codes + offsets, _KNEE * offsets
+    lifted, knee = codes + offsets, KNEE * offsets
     bent = (lifted < knee) & (knee > 0)
     return np.asarray(np.divide(knee**2, 2 * knee - lifted, out=np.maximum(lifted, 0), where=bent))
 
 
 def _lowered(lifted: Array, offsets: Array) -> Array:
     """The inverse of `_lifted`. Codes of 0 or less, which no row has, are only shifted."""
-    knee = _KNEE * offsets
+    knee = KNEE * offsets
     bent = (lifted > 0) & (lifted < knee)
     straightened = 2 * knee - knee**2 / np.where(bent, lifted, 1)
     return np.asarray(np.where(bent, straightened, lifted) - offsets)

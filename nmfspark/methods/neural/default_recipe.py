@@ -87,6 +87,7 @@ class DefaultRecipe(Recipe):
             self.max_epochs,
             self.tol,
             self.recorder("epochs", "all"),
+            None if self.sample.whole or network.wiring != starts.SHALLOW else sample,
         )
         self.report_stop(settled)
         return network

@@ -10,7 +10,8 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.passes import Blocks
-from nmfspark.numerics.cost import Cost, Objective
+from nmfspark.methods.neural.look_ahead import look_ahead
+from nmfspark.numerics.cost import Objective
 from nmfspark.numerics.curvature import Curvature
 from nmfspark.numerics.network import Network
 from nmfspark.numerics.optimisers import Adam, mini_batches, stepped
@@ -19,6 +20,7 @@ from nmfspark.numerics.quasi_newton import QuasiNewton
 Record: TypeAlias = Callable[[float, int], None]  # takes a loss and its epoch
 
 _EXACT = 1e-4  # when stopping, an error below this share of the energy counts as that much
+_LAST_GAIN = 20  # times tol. An epoch leaves the next a tenth to a fifth of its own gain.
 _BATCH_ROWS = 256
 _RATE = 0.2  # over √n, which is the size of a weight
 # Far above Adam's usual ε: small gradients then take small steps, so that rounding errors in the
@@ -37,23 +39,31 @@ def descend(
     epochs: int,
     tol: float,
     record: Record,
+    sample: Block | None = None,
 ) -> tuple[Network, bool]:
-    """Quasi-Newton steps: the best network in at most `epochs` passes, and whether it settled."""
+    """Quasi-Newton steps: the best network in at most `epochs` passes, and whether it settled.
 
-    def cost_of(trial: Network) -> Cost:
-        return objective.cost(trial, data.sum(trial.sums))
-
+    With a `sample` of the data, each pass gives several steps, until the sample misleads.
+    """
     wiring = network.wiring
     search = QuasiNewton(network.weights, wiring.bounded, curvature.solve)
     for epoch in range(1, epochs + 1):
-        before = search.cost
-        total = search.tell(cost_of(Network(wiring, search.trial)))
-        record(total, epoch)
-        if before is not None:
-            # Going by what the next step promises saves the pass that would confirm it.
-            enough = tol * max(before.error, _EXACT * data.energy / data.width, 1e-30)
-            if search.promise < enough and abs(before.total - total) < 3 * enough:
+        before, trial = search.cost, Network(wiring, search.trial)
+        cost = objective.cost(trial, data.sum(trial.sums))
+        record(total := search.tell(cost), epoch)
+        enough = tol * max((before or cost).error, _EXACT * data.energy / data.width, 1e-30)
+        # Going by what the next steps promise saves the pass that would confirm them.
+        if sample and search.best is trial.weights:
+            ahead, gain = look_ahead(trial, cost, sample, objective, curvature)
+            if max(gain, search.promise) < _LAST_GAIN * enough:
+                return Network(wiring, ahead), True
+            if gain > 0:
+                search.propose(ahead)
+        else:
+            sample = None
+            if before and search.promise < enough and abs(before.total - total) < 3 * enough:
                 return Network(wiring, search.best), True
+        del cost, trial  # on a wide table, they take as much memory as the next pass
     return Network(wiring, search.best), False
 
 

@@ -27,7 +27,7 @@ _MAX_BROADENED_WIDTH = 256  # columns; a second NMF of more would slow the start
 _FEW_ROWS = 0.1  # mean² / mean square of a code, which is about the share of rows that use it
 _STRONGER = 1.25  # a part with this many times the k-th energy keeps its place
 _NEARLY = 1.01  # times the squared error
-_RIDGE = 0.01
+RIDGE = 0.01
 _SPARE_ITERATIONS = 5
 _FAINT = 0.1  # scales the starting weights into a decoder's spare units
 _DEAD_BELOW = 1e-5  # share of the table's energy
@@ -38,7 +38,7 @@ def from_nmf(sample: Block, axes: Spectrum, k: int, seed: int, tie: float) -> tu
     parts = nmf.starting_parts(sample, k, axes, seed)
     found = nmf.factorise(sample, parts, _NMF_ITERATIONS, _NMF_TOL)
     codes, parts = broadened(sample, axes, found, seed)
-    network = Network(SHALLOW, {"V": nmf.ridge_inverse(parts, _RIDGE + tie), "W": parts})
+    network = Network(SHALLOW, {"V": nmf.ridge_inverse(parts, RIDGE + tie), "W": parts})
     return network, replace(sample, values=filled(sample, codes, parts))
 
 
