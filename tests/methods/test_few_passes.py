@@ -19,15 +19,15 @@ from tests.tables import planted
 
 TABLES = {  # each with its form, and the most passes that it may take
     "tall": (lambda: planted(12_000, 12, 3, noise=0.3), np.asarray, 1),
-    "wide": (lambda: planted(4_000, 200, 3, noise=0.3), np.asarray, 2),
+    "wide": (lambda: planted(4_000, 400, 3, noise=0.3), np.asarray, 2),
     "counts": (lambda: purchases(0, 6_000, 450), sparse.csr_array, 1),
 }
 
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr(row_sample, "_MAX_ROWS", 1_000)
-    monkeypatch.setattr(base, "_SAMPLE_ROWS", 2_000)
+    monkeypatch.setattr(row_sample, "_MAX_ROWS", 2_000)
+    monkeypatch.setattr(base, "_SAMPLE_ROWS", 3_000)
 
 
 class Counted:
@@ -64,5 +64,5 @@ def test_few_passes_give_nearly_the_best_fit_in_any_partitioning(make, form, mos
 
 
 def test_a_table_that_the_driver_can_hold_is_still_fitted_whole():
-    _, training, passes = fit(scanned(planted(1_900, 12, 3, noise=0.3)))
+    _, training, passes = fit(scanned(planted(2_900, 12, 3, noise=0.3)))
     assert passes == 1 and sum(metric.split == "all" for metric in training.metrics) > 1
