@@ -6,6 +6,7 @@ needs tuning, and a row or column with few cells stays close to the typical one.
 
 Rows and columns are solved in turn. Each takes its most probable non-negative value, with the
 covariance that it would have without that bound. A step costs k² for each observed cell.
+Their equations are k × k × rows and k × rows, so that numpy's inner loops run along the long axis.
 """
 
 from __future__ import annotations
@@ -23,6 +24,8 @@ from nmfspark.numerics import nnls
 
 _MIN_NOISE = 1e-5  # share of the cells' mean square; less is float32 rounding
 _MIN_SPREAD = 1e-4  # share of a prior's mean variance that each direction keeps
+_SWEEPS, _MAX_ROUNDS = 3, 100  # a round of sweeps, after which settled columns drop out
+_SETTLED = 1e-3  # posterior deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +46,19 @@ class Completion:
         """rows × k, for rows whose stored cells are the observed ones."""
         solved = [np.empty((0, len(self.W)))]
         for grams, targets in self._row_equations(cells):
-            free = np.linalg.solve(grams, targets[..., None])[..., 0]
-            solved.append(_non_negative(grams, targets, free))
+            free = np.linalg.solve(grams.T, targets.T[..., None])[..., 0].T
+            solved.append(_non_negative(grams, targets, free).T)
         return np.concatenate(solved)
 
     def sums(self, cells: sparse.csr_array, weights: Array | None) -> Arrays:
         """Solve each row's code, and sum what `updated` needs."""
         k, parts = len(self.W), []
         for grams, targets in self._row_equations(cells):
-            covariances = np.linalg.inv(grams)
-            codes = _non_negative(grams, targets, np.einsum("nij,nj->ni", covariances, targets))
-            codes = np.column_stack([codes, np.ones(len(codes))])  # the 1 multiplies the offset
-            squares = codes[:, :, None] * codes[:, None]
-            squares[:, :k, :k] += covariances
+            covariances = _inverses(grams)
+            codes = _non_negative(grams, targets, _times(covariances, targets))
+            codes = np.vstack([codes, np.ones(codes.shape[1])])  # the 1 multiplies the offset
+            squares = codes[:, None] * codes
+            squares[:k, :k] += covariances
             parts.append(_packed(squares))
         weights = np.ones(cells.shape[0]) if weights is None else weights
         squares = (np.concatenate(parts) * weights[:, None]).astype(cells.dtype, order="C")
@@ -90,15 +93,13 @@ class Completion:
         """Each column's [part, offset], its covariance, and their effect on the squared error."""
         k, noise = len(self.W), self.noise[0]
         precision, pull = _natural(self.column_prior)
-        grams, cross = sums["grams"][tile].take(_places(k + 1), axis=1), sums["cross"][tile]
-        posterior, targets = grams / noise + precision, cross / noise + pull
-        covariances = np.linalg.inv(posterior)
-        solved = np.einsum("nij,nj->ni", covariances, targets)
-        if (bound := (solved[:, :k] < 0).any(axis=1)).any():
-            solved[bound] = _with_free_offset(posterior[bound], targets[bound], solved[bound])
-        fitted = np.einsum("nij,nj->ni", grams, solved)
-        change = np.vdot(solved, fitted - 2 * cross) + np.vdot(grams, covariances)
-        return solved, _packed(covariances).astype(np.float32), np.array([change])
+        grams, cross = _unpacked(sums["grams"][tile], k + 1), sums["cross"][tile].T.copy()
+        posterior, targets = grams / noise, cross / noise + pull
+        posterior += precision
+        covariances = _inverses(posterior)
+        solved = _with_bounded_parts(_times(covariances, targets), covariances)
+        change = np.vdot(solved, _times(grams, solved) - 2 * cross) + np.vdot(grams, covariances)
+        return solved.T, _packed(covariances).astype(np.float32, order="C"), np.array([change])
 
     @cached_property
     def _column_squares(self) -> Array:
@@ -115,9 +116,9 @@ class Completion:
         parts = np.ascontiguousarray(self.W.T, cells.dtype)
         for tile in _tiles(cells.shape[0], k):
             rows = cells if tile.stop - tile.start == cells.shape[0] else cells[tile, :]
-            grams = (_pattern(rows) @ squares).astype(np.float64).take(_places(k + 1), axis=1)
-            targets = rows @ parts - grams[:, :k, k]
-            yield grams[:, :k, :k] / noise + precision, targets / noise + pull
+            grams = _unpacked(_pattern(rows) @ squares, k + 1)
+            targets = np.subtract((rows @ parts).T, grams[:k, k], order="C")
+            yield grams[:k, :k] / noise + precision, targets / noise + pull
 
 
 def pair_count(k: int) -> int:
@@ -125,14 +126,42 @@ def pair_count(k: int) -> int:
     return (k + 1) * (k + 2) // 2
 
 
-def _with_free_offset(grams: Array, targets: Array, free: Array) -> Array:
-    """Non-negative least squares, but for the last unknown, which is eliminated first."""
-    coupling = grams[:, :-1, -1] / grams[:, -1:, -1]
-    reduced = grams[:, :-1, :-1] - coupling[:, :, None] * grams[:, None, -1, :-1]
-    remaining = targets[:, :-1] - coupling * targets[:, -1:]
-    parts = _non_negative(reduced, remaining, free[:, :-1])
-    offset = targets[:, -1] / grams[:, -1, -1] - np.einsum("ij,ij->i", coupling, parts)
-    return np.column_stack([parts, offset])
+def _with_bounded_parts(free: Array, covariances: Array) -> Array:
+    """The most probable [part, offset] with part ≥ 0, by coordinate ascent on the dual (Hildreth).
+
+    Few of a column's bounds bind, so pushing on those settles in far fewer sweeps than the primal.
+    """
+    k, solved, places = len(free) - 1, free.copy(), np.arange(free.shape[1])
+    values, pushes, unsettled = free, np.zeros_like(free), (free[:k] < 0).any(axis=0)
+    for _ in range(_MAX_ROUNDS):
+        if not unsettled.any():
+            break
+        kept = (a.compress(unsettled, -1) for a in (places, values, pushes, covariances))
+        places, values, pushes, covariances = kept
+        for j in [*range(k)] * _SWEEPS:
+            push = np.maximum(-values[j] / covariances[j, j], -pushes[j])
+            pushes[j] += push
+            values += covariances[j] * push
+        solved[:, places] = values * (pushes == 0)
+        gaps = np.where(pushes > 0, values, np.minimum(values, 0))[:k]
+        unsettled = (gaps**2 > _SETTLED**2 * np.einsum("jjn->jn", covariances)[:k]).any(axis=0)
+    solved[:k] = np.maximum(solved[:k], 0)
+    return solved
+
+
+def _inverses(grams: Array) -> Array:
+    """Of positive definite matrices, by bordering. LAPACK is slow on so many small ones."""
+    inverses = np.empty_like(grams)
+    for j in range(len(grams)):
+        solved = _times(inverses[:j, :j], grams[j, :j])
+        inverses[j, j] = 1 / (grams[j, j] - (solved * grams[j, :j]).sum(axis=0))
+        inverses[j, :j] = inverses[:j, j] = -solved * inverses[j, j]
+        inverses[:j, :j] -= solved[:, None] * inverses[j, :j]
+    return inverses
+
+
+def _times(matrices: Array, vectors: Array) -> Array:
+    return np.asarray(np.einsum("ijn,jn->in", matrices, vectors))
 
 
 def _prior(mean: Array, squares: Array) -> Array:
@@ -145,7 +174,7 @@ def _prior(mean: Array, squares: Array) -> Array:
 def _natural(prior: Array) -> tuple[Array, Array]:
     """A Gaussian's precision, and its product with the mean."""
     precision = np.linalg.inv(prior[1:])
-    return precision, precision @ prior[0]
+    return precision[..., None], (precision @ prior[0])[:, None]
 
 
 def _pattern(cells: sparse.csr_array) -> sparse.csr_array:
@@ -154,8 +183,11 @@ def _pattern(cells: sparse.csr_array) -> sparse.csr_array:
 
 def _packed(symmetric: Array) -> Array:
     """The upper triangle of each matrix, as a row."""
-    first, second = np.triu_indices(symmetric.shape[1])
-    return symmetric[:, first, second]
+    return np.asarray(symmetric[np.triu_indices(len(symmetric))].T)
+
+
+def _unpacked(packed: Array, size: int) -> Array:
+    return np.asarray(packed.T.astype(np.float64, order="C")[_places(size)])
 
 
 def _places(size: int) -> Array:
@@ -168,9 +200,10 @@ def _places(size: int) -> Array:
 def _non_negative(grams: Array, targets: Array, free: Array) -> Array:
     """The minima at or above 0, given the `free` ones, of which most are there already."""
     solved = np.maximum(free, 0)
-    if (bound := (free < 0).any(axis=1)).any():
-        rows_last = np.moveaxis(grams[bound], 0, 2)
-        solved[bound] = nnls.solve(rows_last, targets[bound], start=solved[bound])
+    if len(bound := np.flatnonzero((free < 0).any(axis=0))):
+        solved[:, bound] = nnls.solve(
+            grams.take(bound, 2), targets.T[bound], start=solved.T[bound]
+        ).T
     return solved
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, sparse
 
 from nmfspark.blocks.partitions import sum_arrays
-from nmfspark.numerics.completion import _places
+from nmfspark.numerics.completion import _inverses, _places, _with_bounded_parts
 from nmfspark.numerics.completion_start import starting_point
 
 
@@ -45,3 +45,15 @@ def test_sums_add_up_over_blocks_and_count_weights_as_copies(fitted):
     added = sum_arrays(model.sums(stacked[start : start + 40, :], None) for start in (0, 40))
     for name, total in model.sums(cells, copies.astype(float)).items():
         np.testing.assert_allclose(added[name], total, rtol=0.01, atol=0.05)
+
+
+def test_bounded_parts_with_a_free_offset_are_those_of_least_squares():
+    random = np.random.default_rng(0)
+    designs, cells = random.normal(1, 1, (50, 12, 5)), random.normal(size=(50, 12))
+    grams = np.einsum("nri,nrj->ijn", designs, designs)
+    covariances = _inverses(grams)
+    np.testing.assert_allclose(covariances.T, np.linalg.inv(grams.T), atol=1e-10)
+    free = np.einsum("ijn,nrj,nr->in", covariances, designs, cells)
+    bounds = ([0, 0, 0, 0, -np.inf], np.inf)
+    best = [optimize.lsq_linear(*each, bounds, "bvls").x for each in zip(designs, cells)]
+    np.testing.assert_allclose(_with_bounded_parts(free, covariances).T, best, atol=2e-3)
