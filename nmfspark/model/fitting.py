@@ -42,7 +42,7 @@ def fit_model(
     if (was_completing or _few_are_observed(table)) and settings.scale != "counts":
         settings = replace(settings, method=settings.method.for_observed_cells() or settings.method)
     method, layout = settings.method, table.layout
-    method.label_to_read(layout.label and layout.label.column, "the label")
+    method.label_to_read(layout.label.column if layout.label else None, "the label")
     k = settings.factors_for(layout)
     prepared = _scaled(table, settings, None if rescale else parent)
     scaled, scaling, unit = prepared.blocks, prepared.scaling, prepared.unit

@@ -9,7 +9,9 @@ from nmfspark.blocks.matrix import (
     Array,
     SparseRows,
     Unstored,
+    as_float64,
     row_energy,
+    shifted,
     stored_products,
     with_data,
 )
@@ -38,13 +40,11 @@ def squared_errors(model: Model, block: Block, embedding: Array) -> Array:
 
 
 def _sparse_squared_errors(model: Model, values: SparseRows, embedding: Array) -> Array:
-    """‖s - cD‖² = ‖s‖² - 2 c·(sDᵀ) + c(DDᵀ)cᵀ, at the cost of the non-zeros s."""
+    """‖x - cD‖² = ‖x‖² - 2 c·(xDᵀ) + c(DDᵀ)cᵀ, at the cost of the non-zeros."""
     decoder, origin = model.decoder
-    decoder = np.vstack([decoder, origin - values.fill])
-    codes = np.hstack([embedding, np.ones((len(embedding), 1))])
-    stored = SparseRows(values.stored.astype(np.float64), np.zeros(values.shape[1]))
-    cross = codes @ (decoder @ decoder.T) - 2 * (stored @ decoder.T)
-    errors = row_energy(stored) + np.einsum("ij,ij->i", codes, cross)
+    rows = shifted(as_float64(values), origin[0])
+    cross = embedding @ (decoder @ decoder.T) - 2 * (rows @ decoder.T)
+    errors = row_energy(rows) + np.einsum("ij,ij->i", embedding, cross)
     return np.asarray(np.maximum(errors, 0) * model.unit**2)
 
 
