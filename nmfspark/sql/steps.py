@@ -69,7 +69,8 @@ class Steps:
             named = self.step(letter, values)
             return [total(products(named, weights)) for weights in matrix.T]
         array: Expr = exp.Array(expressions=values)
-        array = sql("CASE WHEN used THEN x END", used=where, x=array) if where else array
+        if where:  # DuckDB's product refuses a batch in which any array is null
+            array = sql("CASE WHEN used THEN x ELSE [] END", used=where, x=array)
         (array,) = self.step(letter, [array])
         arrays = (exp.Array(expressions=[*map(number, weights)]) for weights in matrix.T)
         return [sql(sql.dialect.dot, x=array, weights=weights) for weights in arrays]
