@@ -1,8 +1,9 @@
-"""The evaluation's targets: chance, --k auto, the review's accuracies, and time on covtype.
+"""The evaluation's targets: chance, --k auto, the review's accuracies, Telco and covtype.
 
-    python -m benchmarks.evaluation [chance] [rank] [review] [covtype]
+    python -m benchmarks.evaluation [chance] [telco] [rank] [review] [covtype]
 
-With no argument it runs them all, on z-scores. Real tables are read from NMFSPARK_DATA.
+With no argument it runs them all, on z-scores except for Telco.
+Real tables are read from NMFSPARK_DATA.
 """
 
 from functools import partial
@@ -10,6 +11,7 @@ from itertools import product
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
 import nmfspark
@@ -37,6 +39,27 @@ def chance() -> None:
     values = found["value"]
     detail = f"{len(values)} from {values.min():.3f} to {values.max():.3f}"
     show("mean accuracy's distance from 0.5", abs(values.mean() - 0.5), detail, at_most=0.04)
+
+
+def telco() -> None:
+    """Telco: the default run, its command in a shell, and supervision on shuffled labels"""
+    path, settings = DATA / "telco-churn.csv", {"label": "Churn", "categorical": "auto"}
+    with TemporaryDirectory() as folder, spark_session("nmfspark") as spark:
+        store = f"{folder}/it's a store"
+        seconds, found = timed(partial(nmfspark.evaluate, path, store=store, **settings))
+        show("the default run", seconds, "seconds")
+        best, raw = found.ranking["auc"].iloc[[0, -1]]
+        show("AUC over the raw features'", best - raw, f"{best:.3f}, {raw:.3f}", at_most=0.005)
+        show("its train command", seconds_of("sh", "-c", found.row.command), "seconds")
+
+        table = pd.read_csv(path, na_values=" ")
+        table["Churn"] = np.random.default_rng(0).permutation(table["Churn"])
+        settings |= {"methods": "n2mfn2", "options": {"supervision": [0, 1]}, "k": 10}
+        settings |= {"sample": len(table), "scorers": "logistic-regression,gradient-boosting"}
+        shuffled = nmfspark.evaluate(spark.createDataFrame(table), store=store, **settings)
+    for row in shuffled.ranking.itertuples():
+        distance = abs(row.auc - 0.5)
+        show(f"shuffled, {row.method}: AUC from 0.5", distance, f"{row.auc:.3f}", at_most=0.02)
 
 
 def rank() -> None:
@@ -89,6 +112,6 @@ def covtype() -> None:
 
 
 if __name__ == "__main__":
-    for section in chosen_sections(__doc__, [chance, rank, review, covtype]):
+    for section in chosen_sections(__doc__, [chance, telco, rank, review, covtype]):
         print(section.__doc__)
         section()

@@ -139,6 +139,8 @@ def compare(data, ks, recipe, full, scorers, as_thesis) -> pd.DataFrame:
         if options and recipe == "paper" and not full and data.name in QUICK_EPOCHS:
             options["max_epochs"] = QUICK_EPOCHS[data.name]
         found |= scores_of(data, method, options, ks, scorers, as_thesis)
+    # The thesis has no AUC, so it is left out of the counts of wins.
+    found = {key: [s for s in scores if s.name != "auc"] for key, scores in found.items()}
     metrics = pd.DataFrame(summarised(found, 0, as_thesis))
     unfitted = metrics.query("name == 'trustworthiness' and status != 'ok'")
     for row in unfitted.itertuples():
@@ -153,7 +155,7 @@ def by_table(metrics: pd.DataFrame, query: str) -> pd.DataFrame:
 
 def claims(metrics: pd.DataFrame, stage: str) -> dict[str, str]:
     """The counts of the thesis's §7.4.3. As there, a score that failed is the lowest."""
-    counted = "name != 'auc' and not (stage == 'clustering' and name == 'accuracy')"
+    counted = "not (stage == 'clustering' and name == 'accuracy')"
     scores = metrics.query(f"stage == @stage and {counted}")
     lowest = scores["name"].map(LOWEST).fillna(0)
     scores = scores.assign(value=scores["value"].fillna(lowest))
@@ -217,7 +219,6 @@ def held_out(tables: list[Data], full: bool) -> None:
             by_table(found, "stage == 'classification' and name == 'accuracy'"),
         )
         show(f"{title}: ARI", by_table(found, "name == 'ari'"))
-        show(f"{title}: AUC", by_table(found, "name == 'auc'"))
         wins = found.query("name == 'significant_wins'")
         show(f"{title}: significant", pd.DataFrame({
             "wins": wins.groupby("method", sort=False)["value"].sum(),

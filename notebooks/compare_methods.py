@@ -40,7 +40,8 @@ samples = spark.createDataFrame(
 # MAGIC %md
 # MAGIC ## Compare
 # MAGIC Each row is scored by models that were fitted without it, and none of those models is kept.
-# MAGIC `"auto"` adds the k that best predicts cells held aside. Leave out `scorers` for all six
+# MAGIC `"auto"` adds the k that best predicts cells held aside. `n2mfn2` is tried with and without
+# MAGIC `supervision`, which lets it learn from the label. Leave out `scorers` for all eight
 # MAGIC classifiers and five clusterers. If several rows describe one patient or customer, name that
 # MAGIC column as `group`.
 
@@ -53,34 +54,33 @@ evaluation = nmfspark.evaluate(
     label="diagnosis",
     methods=["n2mfn2", "nmf", "pca"],
     k=[2, 5, "auto"],
-    scorers=["svm", "k-means"],
+    options={"supervision": [0, 1]},
+    scorers=["logistic-regression", "gradient-boosting", "k-means"],
 )
 display(evaluation.ranking)
 
 # COMMAND ----------
 
 # MAGIC %md
+# MAGIC The dashed line is the best scorer on the raw features.
 # MAGIC Look for the k past which the scores stop rising, and then at whether the gaps between the
 # MAGIC methods are more than chance.
 
 # COMMAND ----------
 
+display(report.plot_scores(evaluation, "auc"))
 display(report.plot_scores(evaluation, "trustworthiness"))
-display(report.plot_scores(evaluation, "accuracy"))
 display(report.plot_significance(evaluation))
 
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC ## Train the one you choose
-# MAGIC The ranking does not weigh how readable the factors are. Here we want non-negative parts, so
-# MAGIC we take the best of the two methods that give them.
+# MAGIC ## Train the winner
+# MAGIC The ranking does not weigh how readable the factors are. If you need non-negative parts,
+# MAGIC leave `pca` out of `methods`.
 
 # COMMAND ----------
 
-best = evaluation.ranking.query("method != 'pca'").iloc[0]
-run = nmfspark.train(
-    samples, store=store, id="id", label="diagnosis", method=best["method"], k=int(best["k"])
-)
+run = nmfspark.train(samples, **evaluation.train_settings)
 display(run.model.factors)
 display(report.plot_segments(run))

@@ -15,7 +15,7 @@ def headline(ranking: Ranking, label: str | None) -> tuple[str, str] | None:
     best, raw = table.iloc[0], raw_rows.iloc[0]
     if pd.isna(best[score]) or pd.isna(raw[score]):
         return None
-    spelt, level = SPELT.get(score, score), ranking.chance_level(score)
+    spelt, level = SPELT.get(score, score.capitalize()), ranking.chance_level(score)
     evidence = (
         f"{spelt} {best[score]:.3f} by {best['scorer']} on the embedding, against "
         f"{raw[score]:.3f} by {raw['scorer']} on the raw features: the best scorer on each."

@@ -1,5 +1,6 @@
 """An evaluation's metrics as one ranked table."""
 
+import json
 from functools import cached_property
 
 import pandas as pd
@@ -78,6 +79,17 @@ class Ranking:
         if "ari" in self._scores:
             sentences.append("ARI is the mean over the clusterers that worked in every row.")
         return " ".join(sentences)
+
+
+def scale_note(settings: str) -> str:
+    """A caution if an evaluation with these stored settings compares scales."""
+    scales = json.loads(settings).get("scale")  # version 0.1.0 stored one, as text
+    if not isinstance(scales, list) or len(set(scales)) == 1:
+        return ""
+    return (
+        "Neighbours are compared with the table under the scale auto, which favours that scale. "
+        "Relative errors are each in their own scale."
+    )
 
 
 def _scores(metrics: pd.DataFrame) -> pd.DataFrame:

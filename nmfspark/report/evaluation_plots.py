@@ -38,6 +38,7 @@ SCORES = {
 }
 LOWER_IS_BETTER = ("relative_error", "seconds")
 _LONGEST_NAME = 48  # a method, with the settings that are compared
+_LEAST_SPAN = 0.02  # of an axis, so that a trifling difference looks like one
 _MARKERS = "os^Dv<>PX"  # one more than the colours, which gives 72 distinct pairs
 _LOSS_TO_WIN = LinearSegmentedColormap.from_list("", ["#efa573", "#f4f5f7", "#6db1dc"])
 
@@ -78,9 +79,12 @@ def _at_one_k(
     axes.set_yticks(range(len(values)), _names(values.index))
     axes.set_ylim(len(values) - 0.5, -0.5)
     axes.grid(axis="y", color=FAINT)
-    axes.locator_params(axis="x", nbins=5)
+    axes.locator_params(axis="x", nbins=4)
     if baseline is not None:
         plot.key([axes.axvline(baseline, color=INK, ls="--", lw=1)], [UNREDUCED])
+    low, high = axes.get_xlim()
+    margin = max(_LEAST_SPAN - (high - low), 0) / 2
+    axes.set_xlim(low - margin, high + margin)
     return plot
 
 

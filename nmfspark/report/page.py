@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nmfspark.credentials import recorded_settings
 from nmfspark.evaluation.names import CLASSIFICATION, CLUSTERING, LEVEL, REGRESSION, UNREDUCED
+from nmfspark.evaluation.ranking import scale_note
 from nmfspark.model.overview import top_features
 from nmfspark.report import evaluation_plots, run_plots
 from nmfspark.report.data import EvaluationData, RunData, named, rank_curve
@@ -104,6 +105,7 @@ def _evaluation_context(data: EvaluationData) -> dict[str, Any]:
         "scores": scores,
         "best": best,
         "ranking": data.ranking.astype(object).where(data.ranking.notna(), None).to_dict("records"),
+        "scale_note": scale_note(data.row.settings),
         "level": LEVEL,
         "unreduced": UNREDUCED,
         "by_scorer": _by_scorer(data),

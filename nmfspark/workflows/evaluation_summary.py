@@ -11,7 +11,7 @@ import pandas as pd
 
 from nmfspark.evaluation.headline import headline
 from nmfspark.evaluation.names import LEVEL, OK, SIGNIFICANCE
-from nmfspark.evaluation.ranking import Ranking
+from nmfspark.evaluation.ranking import Ranking, scale_note
 from nmfspark.model.metric_row import MetricRow
 from nmfspark.store.schemas import EvaluationRow, as_table
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
@@ -60,21 +60,13 @@ class Evaluation:
             f"Scored {row.sample_rows:,} rows, {_PROTOCOLS[row.protocol]}.",
             "\n".join(headline(ranking, row.label) or ()),
             table.to_string(index=False, na_rep="", float_format="{:.3f}".format),
-            textwrap.fill(f"{ranking.rule} {self._reference()}", 100),
+            textwrap.fill(f"{ranking.rule} {scale_note(row.settings)}", 100),
             self._wins(),
             self._failures(),
             f"Store  {self.settings.store_location} (evaluations, metrics)",
             self._command(),
         ]
         return "\n\n".join(filter(None, sections))
-
-    def _reference(self) -> str:
-        if len(set(self.settings.scale)) == 1:
-            return ""
-        return (
-            "Neighbours are compared with the table under the scale auto, which favours that "
-            "scale. Relative errors are each in their own scale."
-        )
 
     def _command(self) -> str:
         has_secret = any(str(place) != place.text for place in self.settings.locations())
