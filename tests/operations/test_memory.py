@@ -1,0 +1,37 @@
+"""The largest tables that the limits allow fit in the memory that small machines have."""
+
+import re
+from pathlib import Path
+
+import psutil
+import pytest
+
+from nmfspark import Reducer, from_long
+from nmfspark.limits import MAX_FEATURES
+
+pytestmark = pytest.mark.operations
+
+
+def peak_mib(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) >> 10
+
+
+@pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reason="needs Linux's /proc")
+def test_a_million_terms_take_under_1_gib_a_task_and_2_on_the_driver(spark):
+    lines = spark.range(1_200_000).selectExpr(
+        "id % 60000 AS doc",
+        f"IF(id < {MAX_FEATURES}, id, pmod(hash(id), 50) * 10 + id % 10) AS term",  # ten topics
+        "1 + id % 3 AS n",
+    )
+    Path("/proc/self/clear_refs").write_text("5")  # forget the peak of earlier tests
+    rows = from_long(lines, "doc", "term", "n")
+    model = Reducer(k=10, inputCol="n", errorCol="error").fit(rows)
+    assert model.transform(rows).selectExpr("count(error)").first()[0] == 60_000
+
+    driver = psutil.Process()
+    tasks = [each for each in driver.children(recursive=True) if "pyspark.daemon" in each.cmdline()]
+    peaks = peak_mib(driver), max(map(peak_mib, tasks))
+    print("Driver: {} MiB. Largest worker: {} MiB.".format(*peaks))
+    assert model.components.shape == (10, MAX_FEATURES)
+    assert peaks[0] < 2048 and peaks[1] < 1024
