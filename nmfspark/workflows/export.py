@@ -23,14 +23,14 @@ def export(**settings: Any) -> None:
         tables = Store(chosen.store, spark).tables
         run = tables.run(chosen.run_id or tables.promoted())
         model = tables.model(run.run_id)
-    table = chosen.table or _training_table(run, chosen.dialect)
+    table = chosen.table or training_table(run, chosen.dialect)
     statement = to_sql(
         model, table, chosen.dialect, chosen.long or json.loads(run.settings)["long"]
     )
     print(f"-- nmfspark run {run.run_id}: {run.method}, k = {run.k}\n{statement}")
 
 
-def _training_table(run: RunRow, dialect: str) -> str:
+def training_table(run: RunRow, dialect: str) -> str:
     """The run's input if the dialect can name it, or else a table called like its file."""
     if not json.loads(run.settings).get("input"):
         return "input_table"  # it was a DataFrame
