@@ -10,7 +10,7 @@ BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN)
 
 INSTALLED := $(VENV)/.installed
 COMPAT_VENV ?= .venv-compat
-COMPAT_TESTS ?= tests/spark tests/store tests/workflows tests/test_cli.py tests/test_locations.py
+COMPAT_TESTS ?= tests/spark tests/sql/test_on_spark.py tests/store tests/workflows tests/test_cli.py tests/test_locations.py
 DIST ?= dist
 DEMO_TABLE := build/demo/breast-cancer.parquet
 

@@ -9,14 +9,14 @@ from contextlib import ExitStack
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import families, fitting, jobs, reading, scoring, serving, shapes
+from benchmarks import families, fitting, jobs, reading, scoring, serving, shapes, sql
 from benchmarks.harness import chosen_sections, features_of, generated
 from nmfspark import Reducer
 from nmfspark.spark.runtime.session import spark_session
 
 USUAL = [
     *(fitting.growth, fitting.large, fitting.covtype, fitting.wider, fitting.tall, fitting.small),
-    *(fitting.epoch, fitting.pca, scoring.transform, scoring.nightly),
+    *(fitting.epoch, fitting.pca, scoring.transform, scoring.nightly, sql.sql, sql.spark_sql),
     *(shapes.topics, shapes.bbc, shapes.incomplete, shapes.wide, shapes.scan, families.methods),
     *(reading.csv, serving.one_row, jobs.evaluation, jobs.demo, jobs.job),
 ]

@@ -15,8 +15,7 @@ from nmfspark.blocks.matrix import Array, Arrays, dense
 from nmfspark.data.layout import RawBlock
 from nmfspark.errors import InputError
 from nmfspark.methods.linear.base import Linear, encoder_of
-from nmfspark.methods.neural.base import KNEE as KNEE
-from nmfspark.methods.neural.base import Neural
+from nmfspark.methods.neural.base import KNEE, Neural
 from nmfspark.methods.neural.default_recipe import OFFSETS, REFILLS
 from nmfspark.model.fitted import Model
 from nmfspark.model.method import Completing

@@ -67,7 +67,9 @@ class WideRows:
             changes.append(change)
         return [  # a complete row skips the work
             sql("x + CASE WHEN gaps THEN change ELSE 0 END", x=x, gaps=gaps, change=change)
-            for x, change in zip(self.sums, steps.times("d", changes, encoder.readers[places], gaps))
+            for x, change in zip(
+                self.sums, steps.times("d", changes, encoder.readers[places], gaps)
+            )
         ]
 
     def _read(self) -> tuple[dict[int, Expr], list[tuple[Expr, range]], list[Expr]]:
