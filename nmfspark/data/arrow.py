@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import groupby
+from operator import attrgetter
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +22,17 @@ def as_floats(column: pa.Array) -> Array:
     """Any numeric, decimal or boolean column as float64, with NaN for null."""
     floats = column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
     return np.asarray(floats.to_numpy(zero_copy_only=False))
+
+
+def as_matrix(batch: pa.RecordBatch) -> Array:
+    """Numeric columns as column-major float64 rows, which must not be written to.
+
+    Neighbours of one type are converted together, as a call for each column is slow on wide tables.
+    """
+    runs = groupby(batch.columns, attrgetter("type"))
+    parts = [as_floats(pa.concat_arrays(list(run))) for _, run in runs]
+    cells = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return cells.reshape(batch.num_columns, batch.num_rows).T
 
 
 def as_text(column: pa.Array) -> pa.Array:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from nmfspark.blocks.matrix import Array, cells_of, dense, stored_where, with_data
-from nmfspark.data.arrow import as_floats, as_text, map_entries
+from nmfspark.data.arrow import as_floats, as_matrix, as_text, map_entries
 from nmfspark.data.columns import MAX_MASKED_VALUES, FeatureColumn, QualityCounts
 from nmfspark.data.moments import Raw
 from nmfspark.errors import InputError, quoted_list
@@ -107,7 +107,7 @@ class FeatureLayout:
         parts: list[Raw] = []
         for is_number, run in groupby(self.inputs, lambda source: source.kind == "number"):
             if is_number:
-                parts.append(np.stack([as_floats(batch.column(s.column)) for s in run]).T)
+                parts.append(as_matrix(batch.select([source.column for source in run])))
             else:
                 for source in run:
                     part = source.read(batch.column(source.column), quality_counts)
