@@ -7,13 +7,14 @@ import pytest
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from nmfspark.blocks.block import concatenate
+from nmfspark.blocks.block import Block, concatenate
 from nmfspark.data import row_sample
-from nmfspark.methods.neural import base
+from nmfspark.methods.neural import base, starts
 from nmfspark.methods.registry import make_method
 from nmfspark.model.fitting import fit_model
 from nmfspark.model.settings import FitSettings
 from nmfspark.numerics.network import Network
+from nmfspark.numerics.spectrum import spectrum
 from tests.data.test_auto_scaling import purchases, scanned
 from tests.tables import planted
 
@@ -66,3 +67,11 @@ def test_few_passes_give_nearly_the_best_fit_in_any_partitioning(make, form, mos
 def test_a_table_that_the_driver_can_hold_is_still_fitted_whole():
     _, training, passes = fit(scanned(planted(2_900, 12, 3, noise=0.3)))
     assert passes == 1 and sum(metric.split == "all" for metric in training.metrics) > 1
+
+
+def test_a_second_copy_of_a_part_gives_way_to_an_unexplained_column():
+    values = np.random.default_rng(0).exponential([3, 2, 0.01], (500, 3)).astype(np.float32)
+    block, parts = Block(values), np.float32([[1, 0, 0], [1, 0, 0]])
+    stuck = values[:, [0, 0]] / 2, parts
+    _, better = starts.without_redundant_parts(block, spectrum(block, 2, 0), stuck, swaps=4)
+    np.testing.assert_allclose(better[np.argsort(-better[:, 0])], np.eye(2, 3), atol=0.02)

@@ -12,6 +12,7 @@ from nmfspark.blocks.matrix import Array, Arrays, row_energy
 from nmfspark.blocks.passes import Blocks
 from nmfspark.methods.neural import starts
 from nmfspark.methods.neural.descent import anneal, descend
+from nmfspark.methods.neural.look_ahead import has_rows_enough
 from nmfspark.methods.neural.recipe import Recipe
 from nmfspark.numerics.cost import Objective
 from nmfspark.numerics.curvature import Curvature
@@ -23,7 +24,8 @@ IMPUTER = "decoder"  # after training on missing cells, the last layer that `dec
 OFFSETS = "offsets"
 REFILLS = 3  # times that a row's missing cells are rebuilt from the rest before it is encoded
 _SAMPLE_STEPS = 12
-_WHOLE_TABLE_STEPS = 60  # no pass follows that would undo a close fit to the sample
+_CLOSE_FIT_STEPS = 60  # where the sample is the table, or has rows enough to be much like it
+_SWAPS = 4
 _SAMPLE_TOL = 1e-4
 _TIE = 6.0
 _OFFSET_MARGIN = 1.5
@@ -95,7 +97,8 @@ class DefaultRecipe(Recipe):
     def _shallow_start(self) -> Network:
         sample, k = self.sample.block, self.training.k
         objective = self._shallow_objective(len(sample))
-        network, sample = starts.from_nmf(sample, self._axes, k, self.training.seed, objective.tie)
+        seed, swaps = self.training.seed, 0 if self.sample.whole else _SWAPS
+        network, sample = starts.from_nmf(sample, self._axes, k, seed, objective.tie, swaps)
         network = self._fit_sample(network, sample, objective, "warm start")
         if revived := starts.revived(network, sample, self._axes):
             return self._fit_sample(revived, sample, objective, "revival")
@@ -132,12 +135,13 @@ class DefaultRecipe(Recipe):
     def _fit_sample(
         self, network: Network, sample: Block, objective: Objective, stage: str
     ) -> Network:
+        is_tall = network.wiring == starts.SHALLOW and has_rows_enough(sample)
         return descend(
             network,
             Blocks.of(sample),
             objective,
             self._curvature(network, sample, objective),
-            _WHOLE_TABLE_STEPS if self.sample.whole else _SAMPLE_STEPS,
+            _CLOSE_FIT_STEPS if self.sample.whole or is_tall else _SAMPLE_STEPS,
             _SAMPLE_TOL,
             self.recorder(stage, "sample"),
         )[0]

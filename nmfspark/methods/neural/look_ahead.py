@@ -26,11 +26,15 @@ _SWEEPS = 4
 _REACH = 0.5  # of a Newton step in V; a whole one overshoots along axes that the sample lacks
 
 
+def has_rows_enough(sample: Block) -> bool:
+    return len(sample) >= _ROWS_PER_COLUMN * sample.width
+
+
 def look_ahead(
     network: Network, on_all: Cost, sample: Block, objective: Objective, curvature: Curvature
 ) -> tuple[Arrays, float]:
     """Better weights than those whose cost is `on_all`, and the fall in cost to expect."""
-    step = _corrected_steps if len(sample) >= _ROWS_PER_COLUMN * sample.width else _solved_parts
+    step = _corrected_steps if has_rows_enough(sample) else _solved_parts
     return step(network, on_all, sample, objective, curvature)
 
 

@@ -27,19 +27,54 @@ _MAX_BROADENED_WIDTH = 256  # columns; a second NMF of more would slow the start
 _FEW_ROWS = 0.1  # mean² / mean square of a code, which is about the share of rows that use it
 _STRONGER = 1.25  # a part with this many times the k-th energy keeps its place
 _NEARLY = 1.01  # times the squared error
+_REDUNDANT = 0.5  # a part's own energy, as a share of the worst column's error
+_TINY = 1e-6  # above float32 rounding
 RIDGE = 0.01
 _SPARE_ITERATIONS = 5
 _FAINT = 0.1  # scales the starting weights into a decoder's spare units
 _DEAD_BELOW = 1e-5  # share of the table's energy
 
 
-def from_nmf(sample: Block, axes: Spectrum, k: int, seed: int, tie: float) -> tuple[Network, Block]:
+def from_nmf(
+    sample: Block, axes: Spectrum, k: int, seed: int, tie: float, swaps: int = 0
+) -> tuple[Network, Block]:
     """W from a short NMF and V from its ridge inverse; and the sample as that NMF fills it."""
     parts = nmf.starting_parts(sample, k, axes, seed)
     found = nmf.factorise(sample, parts, _NMF_ITERATIONS, _NMF_TOL)
+    found = without_redundant_parts(sample, axes, found, swaps)
     codes, parts = broadened(sample, axes, found, seed)
     network = Network(SHALLOW, {"V": nmf.ridge_inverse(parts, RIDGE + tie), "W": parts})
     return network, replace(sample, values=filled(sample, codes, parts))
+
+
+def without_redundant_parts(sample: Block, axes: Spectrum, found: Factors, swaps: int) -> Factors:
+    """The NMF `found`, with up to `swaps` parts that the others can do without put to better use.
+
+    NMF can settle with two near copies of one part, and leave a whole column unexplained.
+    """
+    for _ in range(swaps if len(axes.energies) > len(found[1]) else 0):
+        codes, parts = found
+        errors = _column_errors(sample, codes, parts)
+        grams = (codes.T * row_shares(sample)) @ codes, parts @ parts.T
+        inverses = (np.linalg.inv(g + _TINY * np.trace(g) * np.eye(len(g))) for g in grams)
+        own_energies = 1 / np.prod([inverse.diagonal() for inverse in inverses], axis=0)
+        if own_energies.min() > _REDUNDANT * errors.max():
+            break
+        parts = parts.copy()
+        parts[own_energies.argmin()] = np.arange(sample.width) == errors.argmax()
+        other = nmf.factorise(sample, parts, _NMF_ITERATIONS, _NMF_TOL)
+        if _NEARLY * _column_errors(sample, *other).sum() > errors.sum():
+            break
+        found = other
+    return found
+
+
+def _column_errors(sample: Block, codes: Array, parts: Array) -> Array:
+    """Each column's mean squared error."""
+    shares, values = row_shares(sample), filled(sample, codes, parts)
+    weighted = codes.T * shares
+    change = parts * ((weighted @ codes) @ parts - 2 * (weighted @ values))
+    return np.asarray(shares @ elementwise(values, np.square) + change.sum(axis=0))
 
 
 def broadened(sample: Block, axes: Spectrum, found: Factors, seed: int) -> Factors:
@@ -76,10 +111,7 @@ def revived(network: Network, sample: Block, axes: Spectrum) -> Network | None:
     dead = np.flatnonzero((shares @ np.square(codes)) * row_energy(W) < _DEAD_BELOW * axes.energy)
     if not len(dead) or len(axes.energies) < min(len(W), len(sample)):
         return None
-    weighted = codes.T * shares
-    errors = shares @ elementwise(sample.values, np.square)
-    errors += (W * ((weighted @ codes) @ W - 2 * (weighted @ sample.values))).sum(axis=0)
-    columns = np.argsort(-errors)[: len(dead)]
+    columns = np.argsort(-_column_errors(sample, codes, W))[: len(dead)]
     V[:, dead], W[dead], W[:, columns] = 0, 0, 0
     V[columns, dead] = W[dead, columns] = 1
     return Network(SHALLOW, {"V": V, "W": W})
