@@ -93,7 +93,6 @@ class Method(ABC):
     uses_labels: ClassVar[bool] = False  # reads them if there are any, without needing them
     takes_numeric_label: ClassVar[bool] = False  # as well as classes
     needs_only_moments: ClassVar[bool] = False  # makes no pass if given `Blocks.second_moments`
-    warm_starts: ClassVar[bool] = False  # can start from `Training.start`
     counts_copies: ClassVar[bool] = True  # a repeated row, and so a weighted one, counts for more
     invertible: ClassVar[bool] = True
     keeps_units: ClassVar[bool] = True  # codes grow with the data, so `scale="none"` restores units
@@ -126,6 +125,11 @@ class Method(ABC):
     def epoch_limit(self) -> int | None:
         """The length of a progress bar, if the method has one."""
         return getattr(self, "max_epochs", None)
+
+    @property
+    def warm_starts(self) -> bool:
+        """Whether it can start from `Training.start`."""
+        return False
 
     @property
     def needs_label(self) -> bool:

@@ -17,6 +17,7 @@ class Cost:
     error: float  # the first term
     extra: float  # the others
     gradients: Arrays  # of the total
+    label_loss: float = 0  # the head's part of `extra`
 
     @property
     def total(self) -> float:
@@ -25,12 +26,13 @@ class Cost:
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """What is added to the error. The last two restrain a network that has few rows."""
+    """What is added to the error. The last three restrain a network that has few rows."""
 
     penalty: float = 0  # λ
     tie: float = 0  # weight of ‖V - Wᵀ‖² / 2n, in a shallow network
     anchor: float = 0  # weight of ‖weights - start‖² / 2n
     start: Arrays = field(default_factory=dict)
+    prior: float = 0  # weight of (‖encoder - start‖² + ‖head‖²) / 2n, as a share of `Head.error`
 
     def cost(self, network: Network, sums: Arrays) -> Cost:
         """From the totals of `Network.sums`. The extra terms are added once, after dividing."""
@@ -41,19 +43,20 @@ class Objective:
             name: (sums[name] * per_cell).astype(array.dtype, copy=False)
             for name, array in weights.items()
         }
-        extra, head = float(sums.get("label_loss", 0)) * per_cell, network.wiring.head
+        extra = label_loss = float(sums.get("label_loss", 0)) * per_cell
+        head = network.wiring.head
         for strength, term in (
             (self.penalty / width**2, _distance_from_identity),
             (self.tie / width, _distance_from_transpose),
             (self.anchor / width, self._distance_from_start),
-            (head.restraint * head.error / width if head else 0, self._supervised_distance),
+            (self.prior * head.error / width if head else 0, self._supervised_distance),
         ):
             if strength:
                 distance, pulls = term(network)
                 extra += strength * distance
                 for name, pull in pulls.items():
                     gradients[name] += strength * pull
-        return Cost(float(sums["loss"]) * per_cell, extra, gradients)
+        return Cost(float(sums["loss"]) * per_cell, extra, gradients, label_loss)
 
     def _distance_from_start(self, network: Network) -> tuple[float, Arrays]:
         moved = {name: network.weights[name] - start for name, start in self.start.items()}

@@ -10,26 +10,27 @@ import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays
-from nmfspark.numerics.head import HEAD, is_labelled, with_ones
+from nmfspark.numerics.cost import Objective
+from nmfspark.numerics.head import HEAD, with_ones
 from nmfspark.numerics.network import Network
 from nmfspark.numerics.spectrum import Spectrum, row_shares
 
 _DAMPING = 0.03  # of the mean eigenvalue
+_HEAD_SHRINKAGE = 0.2  # a label often turns on weak axes, such as rare flags
 _TINY = 1e-12
 
 
 class Curvature:
-    """Estimated on a sample, whose `spectrum` stands in for the n × n moment of X.
-
-    `restraint` is the weight of any pull on the weights.
-    """
+    """Estimated on a sample, whose `spectrum` stands in for the n × n moment of X."""
 
     def __init__(
-        self, network: Network, sample: Block, spectrum: Spectrum, restraint: float
+        self, network: Network, sample: Block, spectrum: Spectrum, objective: Objective
     ) -> None:
+        restraint = objective.tie + objective.anchor
         self._spectrum, self._width = spectrum, sample.width
         # Few rows say little about the weak axes, so steps along those are kept short.
         shrinkage = max(_DAMPING, min(1, sample.width / len(sample)))
+        shrinkage *= _HEAD_SHRINKAGE if network.wiring.head else 1
         self._damping = max(shrinkage * spectrum.energy / sample.width + restraint, _TINY)
         self._readers = network.wiring.readers
         self._moments: Arrays = {}  # of each later layer's input
@@ -45,7 +46,7 @@ class Curvature:
             layer, onward = layers[index], network.weights[layers[index + 1].weight]
             curvature = (onward if curvature is None else onward @ curvature) @ onward.T
             if network.wiring.head and index == len(network.wiring.encoder) - 1:
-                curvature += self._through_head(network, outputs[index], sample)
+                curvature += self._through_head(network, outputs[index], sample, objective.prior)
             if layer.activation.slope:
                 slopes = layer.activation.slope(outputs[index]).astype(shares.dtype)
                 curvature *= (slopes * shares) @ slopes.T
@@ -55,14 +56,14 @@ class Curvature:
                 name: inverse for name in (layer.weight, layer.bias, layer.guide) if name
             }
 
-    def _through_head(self, network: Network, codes: Array, sample: Block) -> Array:
+    def _through_head(self, network: Network, codes: Array, sample: Block, prior: float) -> Array:
         """Keep the head's own two factors, and return what it adds to the codes' curvature."""
         head, weights = network.wiring.head, network.weights[HEAD]
         assert head is not None and sample.labels is not None
-        inputs, shares = with_ones(codes), row_shares(sample) * is_labelled(sample.labels)
+        inputs, shares = with_ones(codes), row_shares(sample) * head.row_weights(sample.labels)
         at_scores = head.curvature(weights, codes, shares)
         moment = (inputs * shares) @ inputs.T / shares.sum()
-        pull = head.restraint * head.error / at_scores.diagonal().mean()
+        pull = prior * head.error / at_scores.diagonal().mean()
         self._at_input[HEAD] = np.linalg.inv(_damped(moment, pull))
         self._at_output[HEAD] = np.linalg.inv(at_scores)
         return np.asarray(weights[:-1] @ at_scores @ weights[:-1].T)

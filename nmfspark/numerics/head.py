@@ -31,16 +31,17 @@ class Head:
     classes: int  # 0 for a number
     mean: float = 0  # a number is predicted as its z-score
     deviation: float = 1
-    # The next two are shares of `error`, so that they mean the same on every table.
-    weight: float = 1  # of a labelled row's loss
-    restraint: float = 0  # of ½‖head‖², and of ½‖encoder - its start‖²
+    class_weights: tuple[float, ...] = ()  # with a mean of 1 over the rows; none if all are 1
+    weight: float = 1  # of a labelled row's loss, as a share of `error`
     error: float = 1  # half the squared reconstruction error of a mean row
 
     def sums(self, weights: Array, codes: Array, block: Block) -> tuple[Arrays, Array]:
         """The weighted `label_loss` and the head's gradient; and the gradient at the codes."""
         assert block.labels is not None
         losses, delta = self.losses(weights, codes, block.labels)
-        row_weights = is_labelled(block.labels) * codes.dtype.type(self.weight * self.error)
+        row_weights = self.row_weights(block.labels).astype(codes.dtype) * (
+            self.weight * self.error
+        )
         if block.weights is not None:
             row_weights *= block.weights
         delta *= row_weights
@@ -49,6 +50,12 @@ class Head:
             HEAD: np.vstack([codes @ delta.T, delta.sum(axis=1)]),
         }
         return sums, weights[:-1] @ delta
+
+    def row_weights(self, labels: Array) -> Array:
+        """0 for a row without a label."""
+        if self.class_weights:
+            return np.asarray(np.array([*self.class_weights, 0], np.float32)[labels])
+        return is_labelled(labels)
 
     def losses(self, weights: Array, codes: Array, labels: Array) -> tuple[Array, Array]:
         """Each row's loss, and its gradient at the scores. Neither means anything if unlabelled."""

@@ -55,6 +55,12 @@ class Wiring:
         return [self.encoder[0].weight, *(layer.guide for layer in self.encoder if layer.guide)]
 
     @property
+    def reader_biases(self) -> dict[str, str]:
+        """The bias that is added to each of those products, where there is one."""
+        layers = [self.encoder[0], *(layer for layer in self.encoder if layer.guide)]
+        return {name: layer.bias for name, layer in zip(self.readers, layers) if layer.bias}
+
+    @property
     def ends_linearly(self) -> bool:
         return self.decoder[-1].function == "linear" and not self.decoder[-1].bias
 
@@ -76,6 +82,10 @@ class Wiring:
 class Network:
     wiring: Wiring
     weights: Arrays
+
+    @property
+    def size(self) -> int:
+        return sum(array.size for array in self.weights.values())
 
     def encode(self, values: Matrix) -> Array:
         """rows × k."""

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from nmfspark.blocks.block import Block, concatenate
-from nmfspark.blocks.matrix import Arrays, row_energy
+from nmfspark.blocks.matrix import Array, Arrays, row_energy
 from nmfspark.numerics.spectrum import row_shares
 
 _HEAVY = 8  # times the mean weighted energy of a row
@@ -49,6 +49,30 @@ class Adam:
             mean += first * (gradient - mean)
             square += second * (gradient * gradient - square)
             steps[name] = -rate * mean / (np.sqrt(square) + self.epsilon)
+        return steps
+
+
+@dataclass
+class CentredAdam(Adam):
+    """Adam as if X had a mean of 0: a step of weights that read X also steps their bias back.
+
+    Folded columns are all positive, so otherwise a step mostly moves its unit's mean.
+    """
+
+    mean: Array = field(kw_only=True)  # of X
+    biases: dict[str, str] = field(kw_only=True)  # of the arrays that read X
+    speeds: dict[str, float] = field(kw_only=True)  # for arrays with a rate of their own
+
+    def steps(self, gradients: Arrays, rate: float) -> Arrays:
+        centred = {
+            name: gradients[name] - np.outer(self.mean, gradients[bias])
+            for name, bias in self.biases.items()
+        }
+        steps = super().steps(gradients | centred, rate)
+        for name, speed in self.speeds.items():
+            steps[name] *= speed
+        for name, bias in self.biases.items():
+            steps[bias] -= self.mean @ steps[name]
         return steps
 
 

@@ -41,7 +41,8 @@ class N2MFN2(Estimator):
         Most passes over all rows; if unset, 50, or 150 a stage in the paper recipe.
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
-        5e-4, or 2e-3 where the decoder is not linear, or 1e-6 in the paper recipe.
+        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision
+        0.01, or 0.001 in n2mfn2.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
@@ -99,7 +100,8 @@ class DN3MF(Estimator):
         Most passes over all rows; if unset, 50, or 150 a stage in the paper recipe.
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
-        5e-4, or 2e-3 where the decoder is not linear, or 1e-6 in the paper recipe.
+        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision
+        0.01, or 0.001 in n2mfn2.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
@@ -163,7 +165,8 @@ class MDSRNMF(Estimator):
         Most passes over all rows; if unset, 50, or 150 a stage in the paper recipe.
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
-        5e-4, or 2e-3 where the decoder is not linear, or 1e-6 in the paper recipe.
+        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision
+        0.01, or 0.001 in n2mfn2.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
@@ -227,7 +230,8 @@ class IGMDSRNMF(Estimator):
         Most passes over all rows; if unset, 50, or 150 a stage in the paper recipe.
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
-        5e-4, or 2e-3 where the decoder is not linear, or 1e-6 in the paper recipe.
+        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision
+        0.01, or 0.001 in n2mfn2.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.
@@ -291,7 +295,8 @@ class IGMDSRRNMF(Estimator):
         Most passes over all rows; if unset, 50, or 150 a stage in the paper recipe.
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
-        5e-4, or 2e-3 where the decoder is not linear, or 1e-6 in the paper recipe.
+        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision
+        0.01, or 0.001 in n2mfn2.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.
@@ -355,7 +360,8 @@ class Autoencoder(Estimator):
         Most passes over all rows; if unset, 50, or 150 a stage in the paper recipe.
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
-        5e-4, or 2e-3 where the decoder is not linear, or 1e-6 in the paper recipe.
+        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision
+        0.01, or 0.001 in n2mfn2.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.

@@ -36,7 +36,7 @@ def cosines(training):
     return [metric.value for metric in training.metrics if metric.name == "parent_similarity"]
 
 
-@pytest.mark.parametrize("name", [name for name in METHODS if method_class(name).warm_starts])
+@pytest.mark.parametrize("name", [name for name in METHODS if method_class(name)().warm_starts])
 def test_a_poor_parent_costs_a_refit_nothing(name):
     fresh = fit(name, FRAME, k=2)[0]
     rank_one = FRAME.apply(lambda _: FRAME["a"]) * [1, -1, 1, -1, -1, 1, 1, -1]

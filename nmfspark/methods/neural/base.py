@@ -21,7 +21,7 @@ from nmfspark.blocks.sampling import Sample
 from nmfspark.errors import InputError
 from nmfspark.limits import MAX_WEIGHTS
 from nmfspark.methods.neural.default_recipe import IMPUTER, OFFSETS, REFILLS, DefaultRecipe
-from nmfspark.methods.neural.labelled_sample import with_enough_labels
+from nmfspark.methods.neural.labelled_sample import thinned, with_enough_labels
 from nmfspark.methods.neural.paper_recipe import PaperRecipe
 from nmfspark.methods.neural.recipe import Recipe
 from nmfspark.methods.neural.starts import SHALLOW
@@ -33,6 +33,8 @@ from nmfspark.options import option
 
 PENALTY_HELP = "λ, the weight of the pull of the product of all layers towards the identity."
 _SAMPLE_ROWS = 16_384
+_DEEP_SUPERVISED_ROWS = 65_536  # hidden layers would learn the labels of fewer by heart
+_STARTING_ROWS = 6_144  # of those, for the start that supervised training then improves
 _MAX_SAMPLE_ROWS = 50_000  # for very wide tables, whose rare columns need more rows
 _ROWS_PER_FACTOR = 25  # the least for which the scan's own sample will do
 _MAX_REBUILT_CELLS = 1 << 25  # of a sample, where the output has to be formed cell by cell
@@ -44,7 +46,6 @@ KNEE = 0.25  # share of an offset; the sample's lowest lifted code is above a th
 @dataclass(frozen=True)
 class Neural(Method):
     folds = True
-    warm_starts = True
     takes_numeric_label = True
 
     recipe: str = option(
@@ -58,7 +59,8 @@ class Neural(Method):
     tol: float | None = option(
         None,
         "Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset, "
-        "5e-4, or 2e-3 where the decoder is not linear, or 1e-6 in the paper recipe.",
+        "5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With "
+        "supervision 0.01, or 0.001 in n2mfn2.",
         kind=float, low=0,
     )  # fmt: skip
     penalty: float = option(0.1, PENALTY_HELP, low=0)
@@ -80,6 +82,11 @@ class Neural(Method):
         return self.supervision > 0
 
     @property
+    def warm_starts(self) -> bool:
+        """A supervised refit takes only its parent's W, which must then be non-negative parts."""
+        return not self.supervision or self.wiring.decoder == SHALLOW.decoder
+
+    @property
     @abstractmethod
     def wiring(self) -> Wiring: ...
 
@@ -98,8 +105,13 @@ class Neural(Method):
     def fit(self, data: Blocks, training: Training) -> Arrays:
         usual_tol = 1e-6 if self.paper else 5e-4 if self.decodes_linearly else 2e-3
         recipe: Callable[..., Recipe] = PaperRecipe if self.paper else DefaultRecipe
+        sample = self._sample(data, training)
         if self.supervision and training.label:
-            recipe = partial(SupervisedRecipe, supervision=self.supervision)
+            recipe = partial(SupervisedRecipe, supervision=self.supervision, large=sample.block)
+            if not sample.whole or len(sample.block) > _SAMPLE_ROWS:
+                least = max(4 * data.width, _ROWS_PER_FACTOR * training.k)
+                sample = thinned(sample, max(_STARTING_ROWS, least))
+            usual_tol = 1e-3 if self.wiring == SHALLOW else 1e-2
         return recipe(
             self.wiring,
             self.hidden_widths(data.width, training),
@@ -107,7 +119,7 @@ class Neural(Method):
             self.epoch_limit,
             usual_tol if self.tol is None else self.tol,
             data,
-            self._sample(data, training),
+            sample,
             training,
         ).fit()
 
@@ -150,17 +162,23 @@ class Neural(Method):
         return OutputMap(order, lengths[order].astype(np.float64))
 
     def _sample(self, data: Blocks, training: Training) -> Sample:
-        rows = min(max(_SAMPLE_ROWS, data.width), _MAX_SAMPLE_ROWS)
+        rows = self._sample_rows(data, training, _SAMPLE_ROWS)
+        if self.supervision and training.label:
+            if len(self.wiring.encoder) > 1:
+                rows = self._sample_rows(data, training, _DEEP_SUPERVISED_ROWS)
+            draw = partial(self.draw, data, training, rows, True)
+            return with_enough_labels(draw(), data, len(training.label.names), draw)
         if self.wiring == SHALLOW and not self.sample_size:
             kept = data.free_sample(_ROWS_PER_FACTOR * training.k, min(rows, data.max_sample_rows))
             if kept:
                 return kept
-        if not self.wiring.ends_linearly:
-            rows = min(rows, max(_MAX_REBUILT_CELLS // data.width, 4 * training.k))
-        draw = partial(self.draw, data, training, rows, not self.paper)
-        if self.supervision and training.label:
-            return with_enough_labels(draw(), data, len(training.label.names), draw)
-        return draw()
+        return self.draw(data, training, rows, not self.paper)
+
+    def _sample_rows(self, data: Blocks, training: Training, usual: int) -> int:
+        rows = max(usual, min(data.width, _MAX_SAMPLE_ROWS))
+        if self.wiring.ends_linearly:
+            return rows
+        return min(rows, max(_MAX_REBUILT_CELLS // data.width, 4 * training.k))
 
 
 @dataclass(frozen=True)
@@ -192,7 +210,9 @@ class Deep(Neural):
 
     @property
     def encoder(self) -> tuple[Layer, ...]:
-        functions = ["elu"] * (self.layer_count - 1) + [self.coding_function]
+        # ELU is steadier, but so nearly linear that it learns a label far more slowly.
+        hidden = "relu" if self.supervision else "elu"
+        functions = [hidden] * (self.layer_count - 1) + [self.coding_function]
         return tuple(
             Layer(
                 f"V{number}",
@@ -223,8 +243,10 @@ class Deep(Neural):
         return widths
 
     def _usual_widths(self, width: int, k: int) -> tuple[int, ...]:
+        # Hidden units do nothing for a linear decoder. Otherwise it shares them with the head.
+        tasks = 2 if self.supervision and not self.decodes_linearly else 1
+        spare = min(tasks * _SPARE_UNITS, max(_SPARE_WEIGHTS // width, 4))
         # A guided network's codes bypass the hidden layers, which then need no k units for them.
-        spare = min(_SPARE_UNITS, max(_SPARE_WEIGHTS // width, 4))
         passing = min(k, spare) if self.guided else k
         return (passing + spare,) * (self.layer_count - 1)
 

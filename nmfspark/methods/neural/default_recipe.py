@@ -11,7 +11,7 @@ from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays, row_energy
 from nmfspark.blocks.passes import Blocks
 from nmfspark.methods.neural import starts
-from nmfspark.methods.neural.descent import anneal, descend
+from nmfspark.methods.neural.descent import anneal, descend, usual_pace
 from nmfspark.methods.neural.look_ahead import has_rows_enough
 from nmfspark.methods.neural.recipe import Recipe
 from nmfspark.numerics.cost import Objective
@@ -89,10 +89,13 @@ class DefaultRecipe(Recipe):
             self.max_epochs,
             self.tol,
             self.recorder("epochs", "all"),
-            None if self.sample.whole or network.wiring != starts.SHALLOW else sample,
+            self._look_ahead_rows(network, sample),
         )
         self.report_stop(settled)
         return network
+
+    def _look_ahead_rows(self, network: Network, sample: Block) -> Block | None:
+        return sample if self.wiring == starts.SHALLOW and not self.sample.whole else None
 
     def _shallow_start(self) -> Network:
         sample, k = self.sample.block, self.training.k
@@ -122,7 +125,8 @@ class DefaultRecipe(Recipe):
             return self._fit_sample(start, sample, objective, "deep warm start")
         record = self.recorder("deep warm start", "sample")
         network = self._with_spare_parts(start)
-        annealed = anneal(network, sample, objective, self.training.seed, record)
+        pace = usual_pace(network, sample)
+        annealed = anneal(network, sample, objective, pace, self.training.seed, record)
         rows = Blocks.of(sample)
         return min(start, annealed, key=lambda net: objective.cost(net, rows.sum(net.sums)).total)
 
@@ -158,7 +162,7 @@ class DefaultRecipe(Recipe):
         return Objective(self.penalty, tie=_TIE * self.data.energy * crowding)
 
     def _curvature(self, network: Network, sample: Block, objective: Objective) -> Curvature:
-        return Curvature(network, sample, self._axes, objective.tie + objective.anchor)
+        return Curvature(network, sample, self._axes, objective)
 
     def _filled(self, network: Network, rows: Block | None = None) -> Block:
         return network.refilled(self.sample.block if rows is None else rows, REFILLS)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -26,9 +26,9 @@ _RATE = 0.2  # over √n, which is the size of a weight
 # Far above Adam's usual ε: small gradients then take small steps, so that rounding errors in the
 # data do not grow into another model.
 _EPSILON = 0.03
-_FOLLOW = 0.02
+_FOLLOW = 0.02  # share of the way to a batch's error that `Head.error` moves
 _WORK = 4e7  # steps × weights
-_MIN_STEPS, _MAX_STEPS, _MAX_EPOCHS = 50, 3000, 200
+MIN_STEPS, _MAX_STEPS, _MAX_EPOCHS = 50, 3000, 200
 
 
 def descend(
@@ -51,7 +51,8 @@ def descend(
         before, trial = search.cost, Network(wiring, search.trial)
         cost = objective.cost(trial, data.sum(trial.sums))
         record(total := search.tell(cost), epoch)
-        enough = tol * max((before or cost).error, _EXACT * data.energy / data.width, 1e-30)
+        loss = (before or cost).error + (before or cost).label_loss
+        enough = tol * max(loss, _EXACT * data.energy / data.width, 1e-30)
         # Going by what the next steps promise saves the pass that would confirm them.
         if sample and search.best is trial.weights:
             ahead, gain = look_ahead(trial, cost, sample, objective, curvature)
@@ -67,22 +68,29 @@ def descend(
     return Network(wiring, search.best), False
 
 
+@dataclass(frozen=True)
+class Pace:
+    """How to anneal."""
+
+    adam: Adam
+    batch_rows: int
+    steps: float
+
+
+def usual_pace(network: Network, sample: Block) -> Pace:
+    steps = min(max(_WORK / network.size, MIN_STEPS), _MAX_STEPS)
+    return Pace(Adam(_EPSILON / sample.width), _BATCH_ROWS, steps)
+
+
 def anneal(
-    network: Network,
-    sample: Block,
-    objective: Objective,
-    seed: int,
-    record: Record,
-    most_epochs: int = _MAX_EPOCHS,
+    network: Network, sample: Block, objective: Objective, pace: Pace, seed: int, record: Record
 ) -> Network:
     """Mini-batch Adam, at a rate that rises briefly and then falls to 0."""
-    wiring, batches = network.wiring, mini_batches(sample, _BATCH_ROWS)
-    size = sum(array.size for array in network.weights.values())
-    steps = min(max(_WORK / size, _MIN_STEPS), _MAX_STEPS)
-    epochs = min(int(np.ceil(steps / len(batches))), most_epochs)
+    wiring, batches = network.wiring, mini_batches(sample, pace.batch_rows)
+    epochs = min(int(np.ceil(pace.steps / len(batches))), _MAX_EPOCHS)
     progress = (np.arange(epochs * len(batches)) + 0.5) / (epochs * len(batches))
     rates = _RATE / np.sqrt(sample.width) * np.minimum(20 * progress, 1 - progress)
-    adam, random = Adam(_EPSILON / sample.width), np.random.default_rng(seed)
+    adam, random = pace.adam, np.random.default_rng(seed)
     for epoch, epoch_rates in enumerate(rates.reshape(epochs, -1).tolist(), 1):
         total = 0.0
         for index, rate in zip(random.permutation(len(batches)), epoch_rates):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -31,6 +32,24 @@ def with_enough_labels(
     expected = size * rows[1:] / rows.sum()
     favour = np.divide(wanted, expected, out=np.ones(groups), where=expected > 0)
     return draw((1.0, *np.maximum(favour, 1).tolist()))
+
+
+def thinned(sample: Sample, size: int) -> Sample:
+    """Up to `size` rows with a label and as many without. Each class keeps rows, and its weight."""
+    block = sample.block
+    assert block.labels is not None and block.weights is not None
+    groups = label_groups(block.labels)
+    kept = np.where(groups, np.cumsum(groups > 0), np.cumsum(groups == 0)) <= size
+    for group in np.unique(groups):
+        kept[np.flatnonzero(groups == group)[:_ENOUGH_OF_A_CLASS]] = True
+    if kept.all():
+        return sample
+    before, after = (np.bincount(groups, each) for each in (block.weights, block.weights * kept))
+    weights = block.weights[kept] * before[groups[kept]] / after[groups[kept]]
+    block = replace(
+        block[np.flatnonzero(kept)], weights=(weights / weights.mean()).astype(np.float32)
+    )
+    return replace(sample, block=block, whole=False)
 
 
 def _counts(block: Block, groups: int) -> Arrays:

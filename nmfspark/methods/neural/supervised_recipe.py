@@ -1,12 +1,12 @@
 """The default recipe with a head, so that the codes also predict the label.
 
-The cost gains `supervision` × the reconstruction error × the share of the label's loss that the
-head leaves. That has no units, so one value suits every table.
+The cost gains a multiple of the reconstruction error × the share of the label's loss that the head
+leaves. That share has no units, so one multiple suits every table.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,139 +14,148 @@ import numpy as np
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.passes import Blocks
-from nmfspark.errors import InputError
 from nmfspark.methods.neural import starts
 from nmfspark.methods.neural.default_recipe import DefaultRecipe
-from nmfspark.methods.neural.descent import anneal, descend
+from nmfspark.methods.neural.descent import MIN_STEPS, Pace, anneal, descend
+from nmfspark.methods.neural.label_start import LabelledRows
+from nmfspark.methods.neural.look_ahead import has_rows_enough
 from nmfspark.model.method import LABEL_EFFECTS
+from nmfspark.numerics import nmf
 from nmfspark.numerics.cost import Objective
-from nmfspark.numerics.head import HEAD, Head, is_labelled, with_ones
+from nmfspark.numerics.head import HEAD, is_labelled
 from nmfspark.numerics.network import Network
+from nmfspark.numerics.optimisers import CentredAdam
 from nmfspark.numerics.spectrum import row_shares
 
-_WEIGHT = 2.0
-_PRIOR = 10.0
-_SHALLOW_STEPS = 30
-_TOL = 1e-4
-_DEEP_EPOCHS = 20
-_HEAD_STEPS = 3
-_TINY = 1e-12
+_WEIGHT = 3.0  # that multiple, at a supervision of 1
+_EXACT = 1e-4  # share of the energy; without a floor, the label would count for nothing
+# The prior, against the sum of the labelled rows' losses: for a plain label, and for noise.
+_LEAST_PRIOR, _NOISE_PRIOR = 3.0, 100.0
+_MOST_PRIOR = 0.15  # of that sum by chance; a few rows could never overcome more
+_ROUNDS, _STEPS, _TOL = 2, 13, 3e-4  # each round measures the curvature anew
+_BATCH_ROWS = 512
+_EPSILON = 1e-3  # of the error
+_HEAD_SPEED = 4.0  # its weights are far larger than the network's
+# Rows that mini-batches visit. A linear decoder starts solved, so only the label needs them.
+_VISITS, _LINEAR_VISITS, _LINEAR_EPOCHS = 9e5, 3.8e5, 2.9
+_WORK = 2e10  # visits × weights
 
 
 @dataclass
 class SupervisedRecipe(DefaultRecipe):
     supervision: float
+    large: Block  # the rows from which `sample` was thinned
+    _left: float = field(default=1, init=False)  # share of the label's loss, at the start
 
     def _warm_start(self) -> tuple[Network, Network]:
-        parent = self.inherited()
-        if parent:
-            start = parent
-        elif self.wiring == starts.SHALLOW:
-            start = self._shallow_start()
-        else:
-            start = self._deep_start()
-        network = start if parent else self._with_spare_parts(start)
-        network, sample = self._with_head(network), self._filled(start)
-        objective = self._objective(start, len(sample))
+        is_shallow = self.wiring == starts.SHALLOW
+        start = self._shallow_start() if is_shallow else self._centred(self._deep_start())
+        network = self._with_head(self._with_spare_parts(start))
+        sample, objective = self._filled(start, self.large), self._objective(start, len(self.large))
         record = self.recorder("supervised warm start", "sample")
-        if parent or self.wiring == starts.SHALLOW:
+        if not is_shallow:
+            pace = self._pace(network)
+            return anneal(network, sample, objective, pace, self.training.seed, record), start
+        rows, losses = Blocks.of(sample), []
+        for _ in range(_ROUNDS):
             curvature = self._curvature(network, sample, objective)
-            rows = Blocks.of(sample)
-            return descend(network, rows, objective, curvature, _SHALLOW_STEPS, _TOL, record)[
-                0
-            ], start
-        return anneal(network, sample, objective, self.training.seed, record, _DEEP_EPOCHS), start
+            network, settled = descend(
+                network, rows, objective, curvature, _STEPS, _TOL, lambda x, _: losses.append(x)
+            )
+            if settled:
+                break
+        for epoch, loss in enumerate(losses, 1):
+            record(loss, epoch)
+        return network, start
+
+    def _shallow_start(self) -> Network:
+        """A parent gives only its W: with its encoder, each refit would overfit a little more."""
+        if self.training.start:
+            parts = nmf.unit_rows(self.training.start["W"]).astype(np.float32)
+            weights = {"V": nmf.ridge_inverse(parts, starts.RIDGE), "W": parts}
+            network = Network(starts.SHALLOW, weights)
+            objective = self._shallow_objective(len(self.sample.block))
+            network = self._fit_sample(network, self._filled(network), objective, "warm start")
+        else:
+            network = super()._shallow_start()
+        if self._labelled.head.classes > 2:  # one factor cannot tell these apart
+            return network
+        values = self._filled(network, self._labelled.block).values
+        return self._labelled.with_label_factor(network, values, self._axes)
+
+    def _look_ahead_rows(self, network: Network, sample: Block) -> Block | None:
+        usable = super()._look_ahead_rows(network, sample) and has_rows_enough(self.large)
+        return self._filled(network, self.large) if usable else None
+
+    def _centred(self, start: Network) -> Network:
+        """With the kinks of the spare units among the rows, where they can tell some apart."""
+        coding = self.wiring.encoder[-1]
+        spare = slice(0 if coding.guide else self.training.k, None)
+        for name, bias in self.wiring.reader_biases.items():
+            if bias != coding.bias:
+                start.weights[bias][spare] = -self._mean_row @ start.weights[name][:, spare]
+        return start
+
+    def _with_head(self, network: Network) -> Network:
+        labelled, codes = self._labelled, self._labelled_codes(network)
+        weights = labelled.head_for(codes)
+        self._left = min(labelled.loss(weights, codes) / labelled.loss_by_chance, 1)
+        sums = Blocks.of(self._filled(network)).sum(network.sums)
+        error = max(float(sums["loss"] / sums["rows"]), _EXACT * self.data.energy)
+        head = replace(labelled.head, weight=self._weight / labelled.share_of_sample, error=error)
+        return Network(replace(self.wiring, head=head), network.weights | {HEAD: weights})
+
+    @property
+    def _weight(self) -> float:
+        """Of the labelled rows' mean loss. More classes need more, most of all if shallow."""
+        growth = 2 / 3 if self.wiring == starts.SHALLOW else 1 / 4
+        weight = _WEIGHT * max(self._labelled.head.classes - 1, 1) ** growth
+        return float(weight * self.supervision / self._labelled.loss_by_chance)
 
     def _objective(self, start: Network, rows: float) -> Objective:
-        return replace(super()._objective(start, rows), start=start.weights)
+        """The encoder is held near its start: more firmly, the fewer and noisier the labels."""
+        assert self.large.labels is not None
+        labelled = self._labelled
+        count = max(labelled.share_of_sample * rows, int(is_labelled(self.large.labels).sum()))
+        prior = (_LEAST_PRIOR + _NOISE_PRIOR * self._left**4) / count
+        prior = min(prior, _MOST_PRIOR * labelled.loss_by_chance) * self._weight
+        return replace(super()._objective(start, rows), anchor=0, start=start.weights, prior=prior)
+
+    def _pace(self, network: Network) -> Pace:
+        assert network.wiring.head is not None
+        adam = CentredAdam(
+            _EPSILON * network.wiring.head.error / self.data.width,
+            (0.9, 0.99),
+            mean=self._mean_row,
+            biases=self.wiring.reader_biases,
+            speeds={HEAD: _HEAD_SPEED},
+        )
+        visits = _VISITS
+        if self.wiring.decodes_linearly:
+            visits = min(_LINEAR_EPOCHS * self.sample.distinct_rows, _LINEAR_VISITS)
+        steps = max(min(visits, _WORK / network.size) / _BATCH_ROWS, MIN_STEPS)
+        return Pace(adam, _BATCH_ROWS, steps)
 
     def _arrays(self, network: Network) -> Arrays:
         """With what one deviation more of each code does to the label, the others held still."""
-        head, weights = self._head, network.weights[HEAD]
-        codes, shares = self._labelled_codes(network), row_shares(self._labelled)
-        deviations = np.sqrt(np.square(codes - (codes @ shares)[:, None]) @ shares)
-        effects = weights[:-1] * deviations[:, None] * head.deviation
+        labelled, weights = self._labelled, network.weights[HEAD]
+        codes, head = self._labelled_codes(network), labelled.head
+        effects = weights[:-1] * labelled.deviations(codes)[:, None].astype(float) * head.deviation
         if head.classes:  # each class against the mean of the others
             effects = (effects - effects.mean(axis=1, keepdims=True)) / (1 - 1 / head.classes)
-        self.training.record("label_loss", self._loss(head, weights, codes) / self._loss_by_chance)
+        self.training.record("label_loss", labelled.loss(weights, codes) / labelled.loss_by_chance)
         return super()._arrays(network) | {LABEL_EFFECTS: effects}
 
-    def _with_head(self, network: Network) -> Network:
-        """The network with a head that a few Newton steps have fitted to its codes."""
-        head, rows = self._head, self._labelled
-        assert rows.labels is not None
-        codes, shares = self._labelled_codes(network), row_shares(rows)
-        inputs = with_ones(codes)
-        moment = (inputs * shares) @ inputs.T
-        moment += np.diag(1e-3 * moment.diagonal() + 1 / len(rows))
-        best = self._chance_weights(len(codes))
-        loss, reach = self._loss_by_chance, 1.0
-        for _ in range(_HEAD_STEPS):
-            gradient = (inputs * shares) @ head.losses(best, codes, rows.labels)[1].T
-            curvature = replace(head, weight=1).curvature(best, codes, shares)
-            step = np.linalg.solve(moment, gradient) @ np.linalg.inv(curvature)
-            trial = (best - reach * step).astype(best.dtype)
-            if (found := self._loss(head, trial, codes)) < loss:
-                best, loss = trial, found
-            else:
-                reach *= 0.3
-        sums = Blocks.of(self._filled(network)).sum(network.sums)
-        error = max(float(sums["loss"] / sums["rows"]), 1e-4 * self.data.energy)
-        wiring = replace(self.wiring, head=head.at_error(error))
-        return Network(wiring, network.weights | {HEAD: best})
-
-    @cached_property
-    def _labelled(self) -> Block:
-        block = self.sample.block
-        assert block.labels is not None
-        known = np.flatnonzero(is_labelled(block.labels))
-        if len(np.unique(block.labels[known])) < 2:
-            raise InputError(
-                "Supervision needs a label with at least 2 values, and the fitted rows have "
-                "1 class or none. Label more rows, or set supervision to 0."
-            )
-        return block if len(known) == len(block) else block[known]
-
     def _labelled_codes(self, network: Network) -> Array:
-        return network.encode(self._filled(network, self._labelled).values).T
+        return network.encode(self._filled(network, self._labelled.block).values)
 
     @cached_property
-    def _unweighted_head(self) -> Head:
-        label, rows = self.training.label, self._labelled
-        assert label is not None and rows.labels is not None
-        if label.kind == "category":
-            return Head(label.width)
-        mean = np.average(rows.labels, weights=rows.weights)
-        size = np.abs(rows.labels - mean).max()  # so that no square overflows
-        variance = np.average(np.square((rows.labels - mean) / size), weights=rows.weights)
-        return Head(0, float(mean), float(size * np.sqrt(variance)))
+    def _labelled(self) -> LabelledRows:
+        label = self.training.label
+        assert label is not None
+        classes = label.width if label.kind == "category" else 0
+        return LabelledRows(self.sample.block, classes, balanced=self.wiring == starts.SHALLOW)
 
     @cached_property
-    def _head(self) -> Head:
-        whole, labelled = self.sample.block, self._labelled
-        assert whole.weights is not None and labelled.weights is not None
-        share = float(labelled.weights.sum() / whole.weights.sum())
-        weight = _WEIGHT * self.supervision / self._loss_by_chance
-        count = max(share * self.sample.distinct_rows, len(labelled))
-        return replace(
-            self._unweighted_head, weight=weight / share, restraint=weight * _PRIOR / count
-        )
-
-    def _chance_weights(self, k: int) -> Array:
-        """Of a head that ignores the codes."""
-        head, rows = self._unweighted_head, self._labelled
-        assert rows.labels is not None
-        weights = np.zeros((k + 1, max(head.classes, 1)), np.float32)
-        if head.classes:
-            weights[-1] = np.log(np.bincount(rows.labels, row_shares(rows), head.classes) + _TINY)
-        return weights
-
-    @cached_property
-    def _loss_by_chance(self) -> float:
-        no_codes = np.zeros((0, len(self._labelled)), np.float32)
-        return max(self._loss(self._unweighted_head, self._chance_weights(0), no_codes), _TINY)
-
-    def _loss(self, head: Head, weights: Array, codes: Array) -> float:
-        rows = self._labelled
-        assert rows.labels is not None
-        return float(head.losses(weights, codes, rows.labels)[0] @ row_shares(rows))
+    def _mean_row(self) -> Array:
+        return np.asarray(row_shares(self.sample.block) @ self.sample.block.values)
