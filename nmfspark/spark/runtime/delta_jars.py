@@ -78,8 +78,13 @@ def add_delta(jvm: Any, conf: pyspark.SparkConf) -> list[str]:
 
 
 def delta_jars(jvm: Any, conf: pyspark.SparkConf) -> list[str]:
-    """The JARs for the Spark in this JVM. Their list is kept, since resolving takes seconds."""
-    package = coordinate(jvm.org.apache.spark.package.SPARK_VERSION(), scala_version(jvm))
+    """Delta's JARs for the Spark in this JVM."""
+    version = jvm.org.apache.spark.package.SPARK_VERSION()
+    return jars_of(jvm, conf, coordinate(version, scala_version(jvm)))
+
+
+def jars_of(jvm: Any, conf: pyspark.SparkConf, package: str) -> list[str]:
+    """A Maven package's JARs. Their list is kept, since resolving takes seconds."""
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     listing = Path(cache, "nmfspark", package.replace(":", "_") + ".json")
     with suppress(OSError, ValueError):
@@ -108,7 +113,7 @@ def _resolve(jvm: Any, conf: pyspark.SparkConf, package: str) -> list[str]:
     try:
         jars = jvm.org.apache.spark.util.DependencyUtils.resolveMavenDependencies(
             True,
-            ",".join(f"{group}:*" for group in _GROUPS_IN_SPARK),
+            ",".join(f"{g}:*" for g in _GROUPS_IN_SPARK if not package.startswith(f"{g}:")),
             package,
             conf.get("spark.jars.repositories"),
             ivy,
