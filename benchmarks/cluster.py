@@ -8,7 +8,6 @@ import os
 import secrets
 import shutil
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -83,7 +82,9 @@ class Platform:
     @contextmanager
     def session(self, workers: int = 2, **more: str) -> Iterator[SparkSession]:
         os.environ.update(_ENVIRONMENT)
-        with spark_session("nmfspark on a cluster", settings=self.settings(workers) | more) as spark:
+        with spark_session(
+            "nmfspark on a cluster", settings=self.settings(workers) | more
+        ) as spark:
             yield spark
 
 
@@ -147,7 +148,11 @@ def _seaweedfs(folder: Path, port: int, access_key: str, secret_key: str) -> lis
     }
     (folder / "keys.json").write_text(json.dumps({"identities": [user]}))
     (folder / "s3").mkdir(exist_ok=True)
-    listeners = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    listeners = [
+        f"{part}.port{kind}"
+        for part in ("master", "volume", "filer", "s3")
+        for kind in ("", ".grpc")
+    ]
     flags = {name: free_port() for name in listeners} | {
         "ip": HOST,
         "ip.bind": HOST,
@@ -202,4 +207,7 @@ def _jars() -> list[str]:
     s3a = f"org.apache.hadoop:hadoop-aws:{hadoop.stem.rsplit('-', 1)[1]}"
     with spark_session("jars") as spark:
         conf = spark.sparkContext.getConf()
-        return [*delta_jars.delta_jars(spark._jvm, conf), *delta_jars.jars_of(spark._jvm, conf, s3a)]
+        return [
+            *delta_jars.delta_jars(spark._jvm, conf),
+            *delta_jars.jars_of(spark._jvm, conf, s3a),
+        ]

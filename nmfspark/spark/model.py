@@ -17,6 +17,7 @@ from pyspark.sql import types as T
 
 from nmfspark.blocks.matrix import Array
 from nmfspark.data.arrow import as_lists, as_vectors
+from nmfspark.data.inference import locate
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError
 from nmfspark.model.explanations.tables import factor_table, profile_table
@@ -33,7 +34,7 @@ from nmfspark.spark.persistence import ModelReader, ModelWriter
 from nmfspark.spark.rebuilding import with_rebuilt_rows, with_top_features
 from nmfspark.spark.runtime.arrow_types import arrow_schema
 from nmfspark.spark.runtime.worker import task_thread_limit
-from nmfspark.spark.scan.plan import map_rows
+from nmfspark.spark.scan.appending import with_computed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -138,7 +139,8 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
         )
         fields = [_OPTIONAL_COLUMNS[parameter][0] for parameter in asked]
         types = arrow_schema(added.fields[1:]).types
-        read = row_reader(dataset, self._layout())
+        layout = self._layout()
+        read = row_reader(dataset, layout)
 
         def embed(batch: pa.RecordBatch) -> list[pa.Array]:
             with task_thread_limit():
@@ -152,7 +154,7 @@ class ReducerModel(SparkModel, ReducerParams, MLReadable["ReducerModel"], MLWrit
                 columns.append(pa.concat_arrays([pa.array([], arrow_type), *parts]))
             return columns
 
-        return map_rows(dataset, embed, added)
+        return with_computed(dataset, locate(layout, dataset.columns), embed, added)
 
     def inverse_transform(
         self, dataset: DataFrame, suffix: str = "", *, top: int | None = None

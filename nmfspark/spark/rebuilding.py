@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 from nmfspark.blocks.block import tile_rows
 from nmfspark.blocks.matrix import Array, dense
 from nmfspark.data.columns import FeatureColumn
+from nmfspark.data.inference import locate
 from nmfspark.data.layout import FeatureLayout
 from nmfspark.errors import InputError
 from nmfspark.model.fitted import Model
@@ -20,7 +21,7 @@ from nmfspark.model.recommending import top_features
 from nmfspark.spark.columns import require_new_names
 from nmfspark.spark.engine.packing import row_reader
 from nmfspark.spark.runtime.worker import task_thread_limit
-from nmfspark.spark.scan.plan import map_rows
+from nmfspark.spark.scan.appending import with_computed
 
 _REBUILT_TYPES: dict[str, T.DataType] = {
     "number": T.DoubleType(),
@@ -60,7 +61,7 @@ def with_top_features(
         return [pa.concat_arrays(lists)]
 
     added = T.StructType().add(_TOP_COLUMN + suffix, _TOP_TYPE)
-    return _from_embeddings(frame, column, model.k, added, largest)
+    return _from_embeddings(frame, column, model.k, added, largest, locate(layout, frame.columns))
 
 
 def _from_embeddings(
@@ -69,8 +70,12 @@ def _from_embeddings(
     k: int,
     added: T.StructType,
     compute: Callable[[pa.RecordBatch, Array], list[pa.Array]],
+    others: Sequence[str] = (),
 ) -> DataFrame:
-    """Add what `compute` gives for each batch and its embeddings. A null embedding gives nulls."""
+    """Add what `compute` gives for each batch of the columns `others`, and its embeddings.
+
+    A null embedding gives nulls.
+    """
     require_new_names(added.names, frame.columns, 'Drop them, or pass suffix="_rebuilt".')
     if column not in frame.columns:
         raise InputError(f"The table has no column {column!r}. Set outputCol.")
@@ -87,4 +92,4 @@ def _from_embeddings(
         places = pa.array(np.arange(len(embedding)), mask=null)
         return [each.take(places) for each in columns] if null.any() else columns
 
-    return map_rows(frame, columns_of, added)
+    return with_computed(frame, [column, *others], columns_of, added)

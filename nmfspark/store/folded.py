@@ -18,9 +18,10 @@ from nmfspark.data.arrow import as_lists
 from nmfspark.data.packing import PackedBlock
 from nmfspark.errors import InputError
 from nmfspark.model.fitted import Model
-from nmfspark.spark.engine.cached_blocks import CachedBlocks, stored_blocks_of
+from nmfspark.spark.engine.block_rows import ROW_SCHEMA, stored_blocks_of
+from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.scoring import key_columns_of
-from nmfspark.spark.engine.storage import BLOCKS_PER_FILE, ROW_SCHEMA, Staging
+from nmfspark.spark.engine.storage import BLOCKS_PER_FILE, Staging
 from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.store.delta import is_in
 from nmfspark.store.schemas import RunRow
@@ -33,7 +34,7 @@ _BLOCK_OPTIONS = {"maxRecordsPerFile": BLOCKS_PER_FILE, "compression": "uncompre
 
 def write_folded(tables: Tables, input_id: str, cached: CachedBlocks) -> None:
     schema = from_arrow_schema(pa.schema([ROW_SCHEMA.field(name) for name in _COLUMNS]))
-    blocks = cached.mapper()(lambda rows: (row.select(_COLUMNS) for row in rows), schema)
+    blocks = cached.source().map(lambda rows: (row.select(_COLUMNS) for row in rows), schema)
     tables["folded"].put(blocks, "input_id", input_id, **_BLOCK_OPTIONS)
 
 

@@ -19,6 +19,7 @@ from nmfspark.progress import showing_log
 from nmfspark.spark.columns import from_long
 from nmfspark.spark.runtime.failures import plain_errors
 from nmfspark.spark.runtime.session import require_delta, spark_session
+from nmfspark.spark.scan import path_sources
 from nmfspark.spark.sources.cells import verbatim_type
 from nmfspark.spark.sources.source import Source, read_source
 from nmfspark.store.tables import Tables
@@ -94,7 +95,7 @@ def open_as_trained(
 
 def filtered(frame: DataFrame, where: str | None) -> DataFrame:
     try:
-        rows = frame.where(where) if where else frame
+        rows = path_sources.where(frame, where) if where else frame
         _ = rows.schema  # Connect analyses a plan only when asked
     except (AnalysisException, ParseException) as error:
         reason = without_credentials(str(error), where).strip().splitlines()[0]

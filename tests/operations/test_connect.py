@@ -19,7 +19,7 @@ from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.limits import MAX_WEIGHTS
 from nmfspark.spark.engine.packing import layout_of, packed_table
 from nmfspark.spark.engine.storage import open_storage
-from nmfspark.spark.runtime.frames import to_frame, to_table
+from nmfspark.spark.runtime.frames import BatchSource, to_frame, to_table
 from nmfspark.store.delta import DeltaTable
 from tests.operations.halting import Trap
 from tests.operations.nights import (
@@ -66,12 +66,10 @@ def test_without_a_cache_a_reducer_needs_a_staging_path(connect, local_model, tm
 
 def test_a_fault_in_the_plan_is_not_taken_for_a_refusal_to_cache(connect):
     def cache(spark):
-        def mapper(task, schema):
-            return spark.range(1).select("absent")
-
+        rows = BatchSource(spark.range(1).select("absent"), iter)
         with (
             pytest.raises(PySparkException) as fault,
-            open_storage(spark, mapper, iter, staging=None),
+            open_storage(rows, staging=None),
         ):
             pass
         return str(fault.value)

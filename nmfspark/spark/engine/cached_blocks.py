@@ -13,33 +13,18 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql.types import StructType
 
-from nmfspark.blocks.codec import (
-    arrays_from_bytes,
-    arrays_to_bytes,
-    as_cell,
-    table_from_bytes,
-    table_to_bytes,
-)
-from nmfspark.blocks.matrix import Array, Arrays
-from nmfspark.blocks.partitions import Merge, sum_arrays
+from nmfspark.blocks.codec import arrays_to_bytes, table_to_bytes
+from nmfspark.blocks.matrix import Arrays
+from nmfspark.blocks.partitions import Merge
 from nmfspark.errors import InputError
+from nmfspark.spark.engine.block_rows import ROW_SCHEMA, StoredBlock, block_row, stored_blocks_of
 from nmfspark.spark.engine.checksum import CHECKSUM_MODULUS
-from nmfspark.spark.engine.merging import (
-    SUMMARY_SCHEMA,
-    collect_merged,
-    non_empty,
-    summary_row,
-)
-from nmfspark.spark.engine.storage import (
-    ROW_SCHEMA,
-    BlockStorage,
-    DataFrameStorage,
-    Mapper,
-    Staging,
-    open_storage,
-)
+from nmfspark.spark.engine.executor_files import INPUT_CHANGED
+from nmfspark.spark.engine.merging import SUMMARY_SCHEMA, collect_merged, non_empty, summary_row
+from nmfspark.spark.engine.storage import BlockStorage, DataFrameStorage, Staging, open_storage
 from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.spark.runtime.failures import plain_errors
+from nmfspark.spark.runtime.frames import BatchSource
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.spark.runtime.worker import partition_number, task_thread_limit
 
@@ -51,28 +36,12 @@ BLOCK_SETTINGS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class StoredBlock:
-    """One cached block: its arrays, and the ids and labels of its rows."""
-
-    rows: int
-    checksum: int
-    arrays: Arrays
-    key_columns: pa.Table | None = None
-    first_row: int = 0  # its number in the table, known once the scan has ended
-
-    @property
-    def row_numbers(self) -> Array:
-        return np.arange(self.first_row, self.first_row + self.rows)
-
-
 Produced: TypeAlias = Iterator[tuple[StoredBlock, Arrays]]  # blocks, each with its summary
 
 
 @contextmanager
 def cache_blocks(
-    spark: SparkSession,
-    mapper: Mapper,
+    source: BatchSource,
     produce: Callable[[Batches], Produced],
     merge: Merge,
     summary_bytes: int,
@@ -87,17 +56,21 @@ def cache_blocks(
             for stored, part in produce(batches):
                 keys = None if stored.key_columns is None else table_to_bytes(stored.key_columns)
                 block = arrays_to_bytes(stored.arrays)
-                yield _row(partition, position, stored.rows, stored.checksum, block, keys, None)
+                yield block_row(
+                    partition, position, stored.rows, stored.checksum, block, keys, None
+                )
                 position += stored.rows
                 part = part | {_CHECK: np.array([stored.rows, stored.checksum])}
                 summary = part if summary is None else checked_merge([summary, part])
         if summary is not None:
-            yield _row(partition, position, 0, 0, None, None, arrays_to_bytes(summary))
+            yield block_row(partition, position, 0, 0, None, None, arrays_to_bytes(summary))
 
-    with plain_errors(), open_storage(spark, mapper, task, staging) as storage:
+    with plain_errors(), open_storage(source.then(task), staging) as storage:
         summary = storage.summary(checked_merge, summary_bytes) if storage.row_counts else {}
         rows, checksum = summary.pop(_CHECK, np.zeros(2, int)).tolist()
-        yield CachedBlocks(spark, storage, summary, rows, checksum, summary_bytes)
+        yield CachedBlocks(
+            source.frame.sparkSession, storage, summary, rows, checksum, summary_bytes
+        )
 
 
 @dataclass
@@ -115,7 +88,7 @@ class CachedBlocks:
         schema: StructType | str,
         key_columns: bool = True,
     ) -> DataFrame:
-        return self.mapper(key_columns)(lambda rows: function(stored_blocks_of(rows)), schema)
+        return self.source(key_columns).map(lambda rows: function(stored_blocks_of(rows)), schema)
 
     def collect(
         self, function: Callable[[Iterator[StoredBlock]], Batches], schema: str
@@ -135,12 +108,12 @@ class CachedBlocks:
         def task(batches: Batches) -> Produced:
             return produce(stored_blocks_of(batches))
 
-        spark, size = self.spark, self.summary_bytes
-        with self.tuned(), cache_blocks(spark, self.mapper(), task, merge, size, staging) as cached:
+        size = self.summary_bytes
+        with self.tuned(), cache_blocks(self.source(), task, merge, size, staging) as cached:
             yield cached
 
-    def mapper(self, key_columns: bool = True) -> Mapper:
-        """Runs tasks over batches of ROW_SCHEMA, whose `first_row` is table-wide."""
+    def source(self, key_columns: bool = True) -> BatchSource:
+        """Batches of ROW_SCHEMA, whose `first_row` is table-wide."""
         counts = self.storage.row_counts
         starts = dict(zip(counts, accumulate(counts.values(), initial=0)))
         columns = ROW_SCHEMA.names[: 6 if key_columns else 5]
@@ -151,10 +124,7 @@ class CachedBlocks:
             arrays[1] = pa.array(np.asarray(arrays[1]) + offsets)
             return pa.record_batch(arrays, columns)
 
-        def run(task: Callable[[Batches], Batches], schema: StructType | str) -> DataFrame:
-            return self.storage.map(lambda batches: task(map(renumbered, batches)), schema, columns)
-
-        return run
+        return self.storage.source(columns).then(lambda batches: map(renumbered, batches))
 
     def run(self, summarise: Callable[[Iterator[Arrays]], Arrays], merge: Merge) -> Arrays:
         """One pass over the blocks' arrays. It fails if their rows have changed since the scan."""
@@ -189,37 +159,11 @@ class CachedBlocks:
     def verify(self) -> None:
         """Fail if blocks were lost and recomputed differently. Local files never are."""
         if isinstance(self.storage, DataFrameStorage):
-            self.run(lambda arrays: {"blocks": np.array(sum(1 for _ in arrays))}, sum_arrays)
+            self.require_same(*self.storage.totals())
 
     def require_same(self, rows: int, checksum: int) -> None:
         if (rows, checksum) != (self.rows, self.checksum):
-            raise InputError(
-                f"The input changed during the fit: it had {self.rows:,} rows, and Spark has "
-                f"since recomputed it as {rows:,} rows that differ. Read it at a fixed version "
-                "(versionAsOf), or write it to a table first."
-            )
-
-
-def stored_blocks_of(batches: Iterable[pa.RecordBatch]) -> Iterator[StoredBlock]:
-    for batch in batches:
-        for index in range(batch.num_rows):
-            cells = dict(zip(batch.schema.names, (column[index] for column in batch.columns)))
-            key_columns = cells["carried"].as_buffer() if "carried" in cells else None
-            yield StoredBlock(
-                cells["rows"].as_py(),
-                cells["checksum"].as_py(),
-                arrays_from_bytes(cells["block"].as_buffer()),
-                None if key_columns is None else table_from_bytes(key_columns),
-                cells["first_row"].as_py(),
-            )
-
-
-def _row(*cells: int | pa.Buffer | None) -> pa.RecordBatch:
-    columns = [
-        as_cell(cell) if field.type == pa.binary() else pa.array([cell], field.type)
-        for cell, field in zip(cells, ROW_SCHEMA, strict=True)
-    ]
-    return pa.record_batch(columns, schema=ROW_SCHEMA)
+            raise InputError(INPUT_CHANGED)
 
 
 def _with_check(merge: Merge) -> Merge:

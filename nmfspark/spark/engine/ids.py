@@ -8,7 +8,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from nmfspark.errors import InputError, quoted_list
-from nmfspark.spark.engine.cached_blocks import CachedBlocks, StoredBlock
+from nmfspark.spark.engine.block_rows import StoredBlock
+from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.runtime.arrow_types import Batches
 
 _REMEDY = "Give --id columns that together name one row, or filter the others out with --where."

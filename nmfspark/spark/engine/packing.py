@@ -26,13 +26,14 @@ from nmfspark.data.table import Packer, ScannedTable, TableStats, merge_stats, p
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.locations import quote
 from nmfspark.spark.columns import element_names
-from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced, StoredBlock, cache_blocks
+from nmfspark.spark.engine.block_rows import StoredBlock
+from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced, cache_blocks
 from nmfspark.spark.engine.checksum import checksum
 from nmfspark.spark.engine.storage import Staging
 from nmfspark.spark.engine.vocabularies import find_vocabularies
 from nmfspark.spark.engine.weights import require_usable_weights, with_weights
 from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema
-from nmfspark.spark.scan.plan import plan_scan
+from nmfspark.spark.scan.plan import Scan, run_scan
 
 log = logging.getLogger(__name__)
 
@@ -113,9 +114,6 @@ def scanned(
         *key_columns,
         *filter(None, [label.column if label else None, weight]),
     ]
-    scan = plan_scan(frame, list(dict.fromkeys(wanted)))
-    way = "directly from its files" if scan.direct else f"through Spark ({scan.reason})"
-    log.info("Reading the table %s.", way)
 
     def produce(batches: Batches) -> Produced:
         for batch in (part for whole in batches for part in layout.bounded_slices(whole)):
@@ -129,13 +127,14 @@ def scanned(
             check = checksum(rows, ids) if arrays else 0  # only later passes need it
             yield StoredBlock(batch.num_rows, check, arrays, ids), summary
 
+    def cache(scan: Scan) -> CachedBlocks:
+        way = "directly from its files" if scan.direct else f"through Spark ({scan.reason})"
+        log.info("Reading the table %s.", way)
+        caching = cache_blocks(scan.source, produce, merge, 64 * layout.width, staging)
+        return stack.enter_context(caching)
+
     with ExitStack() as stack:
-        with scan.tuned():
-            caching = cache_blocks(
-                frame.sparkSession, scan.map, produce, merge, 64 * layout.width, staging
-            )
-            cached = stack.enter_context(caching)
-        yield cached
+        yield run_scan(frame, list(dict.fromkeys(wanted)), cache)
 
 
 @contextmanager

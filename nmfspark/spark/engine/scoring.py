@@ -25,7 +25,8 @@ from nmfspark.model.explanations.labels import label_sums
 from nmfspark.model.explanations.segments import ROWS
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.scoring import score_rows
-from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced, StoredBlock
+from nmfspark.spark.engine.block_rows import StoredBlock
+from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced
 from nmfspark.spark.engine.explanations import (
     EXPLANATION_TYPES,
     explanation_arrays,

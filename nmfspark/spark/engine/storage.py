@@ -18,37 +18,24 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import StructType
 
 from nmfspark.blocks.codec import arrays_from_bytes
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import Merge
 from nmfspark.errors import InputError
 from nmfspark.locations import Location
+from nmfspark.spark.engine.block_rows import ROW_SCHEMA, read_row, write_rows
+from nmfspark.spark.engine.checksum import CHECKSUM_MODULUS
+from nmfspark.spark.engine.executor_files import ExecutorFiles
 from nmfspark.spark.engine.merging import collect_merged
 from nmfspark.spark.engine.scratch import scratch_folder
 from nmfspark.spark.runtime.arrow_types import Batches
-from nmfspark.spark.runtime.frames import map_in_arrow
+from nmfspark.spark.runtime.frames import BatchSource, map_in_arrow
 from nmfspark.spark.runtime.session import is_connect, is_local_master
 
 log = logging.getLogger(__name__)
 
-Task: TypeAlias = Callable[[Batches], Batches]
-Mapper: TypeAlias = Callable[[Task, StructType | str], DataFrame]  # runs a task per partition
 Staging: TypeAlias = Callable[[DataFrame], AbstractContextManager[DataFrame]]
-
-# One row per block. Each partition that has rows ends with a row that holds only its summary.
-ROW_SCHEMA = pa.schema(
-    {
-        "partition": pa.int32(),
-        "first_row": pa.int64(),  # within the partition; the summary's row has the row count here
-        "rows": pa.int64(),
-        "checksum": pa.int64(),
-        "block": pa.binary(),
-        "carried": pa.binary(),  # the id and label columns
-        "summary": pa.binary(),
-    }
-)
 BLOCKS_PER_FILE = 4  # Parquet holds a row group on the heap, and its writer counts rows, not bytes
 
 
@@ -60,23 +47,25 @@ class BlockStorage(Protocol):
 
     def summary(self, merge: Merge, summary_bytes: int) -> Arrays: ...
 
-    def map(self, task: Task, schema: StructType | str, columns: list[str]) -> DataFrame:
-        """Run `task` over the rows that hold blocks. Its batches have at least `columns`."""
+    def source(self, columns: list[str]) -> BatchSource:
+        """The rows that hold blocks. Their batches have at least `columns`."""
 
 
 @contextmanager
-def open_storage(
-    spark: SparkSession, mapper: Mapper, task: Task, staging: Staging | None
-) -> Iterator[BlockStorage]:
-    """Run `task`, which yields rows of ROW_SCHEMA, once, and keep them until the exit."""
+def open_storage(rows: BatchSource, staging: Staging | None) -> Iterator[BlockStorage]:
+    """Compute `rows`, of ROW_SCHEMA, once, and keep them until the exit."""
+    spark, files, task = rows.frame.sparkSession, None, rows.reader
     with ExitStack() as cleanup:
         if _uses_local_files(spark):
             from pyspark import SparkFiles  # thin Connect clients lack it
 
             path = cleanup.enter_context(scratch_folder(Path(SparkFiles.getRootDirectory())))
-            yield LocalFileStorage.write(spark, mapper, task, path)
+            yield LocalFileStorage.write(rows, path)
             return
-        frame = _without_lineage(mapper(task, from_arrow_schema(ROW_SCHEMA)))
+        if rows.is_pointer and _allows_plain_files(spark):
+            files = cleanup.enter_context(ExecutorFiles.open(spark, task))
+            task = files.write
+        frame = _without_lineage(map_in_arrow(rows.frame, task, from_arrow_schema(ROW_SCHEMA)))
         try:
             cleanup.callback(frame.persist().unpersist)
         except PySparkException as refusal:
@@ -89,7 +78,7 @@ def open_storage(
                 ) from refusal
             log.info("The platform refuses to cache, so blocks are staged in files.")
             frame = cleanup.enter_context(staging(frame))
-        yield DataFrameStorage.of(frame)
+        yield DataFrameStorage.of(frame, files)
 
 
 def staging_in(path: str) -> Staging:
@@ -114,30 +103,27 @@ class LocalFileStorage:
     row_counts: dict[int, int]
 
     @staticmethod
-    def write(spark: SparkSession, mapper: Mapper, task: Task, folder: str) -> LocalFileStorage:
+    def write(rows: BatchSource, folder: str) -> LocalFileStorage:
         def write_file(batches: Batches) -> Batches:
-            path, blocks = os.path.join(folder, uuid.uuid4().hex), -1
-            with pa.ipc.new_file(path, ROW_SCHEMA) as file:
-                for blocks, last in enumerate(task(batches)):  # noqa: B007
-                    file.write_batch(last)
-            if blocks > 0:
+            if written := write_rows(batches, folder):
+                path, blocks, last = written
                 columns = [last.column("partition"), last.column("first_row"), [path], [blocks]]
                 yield pa.record_batch(columns, ["partition", "rows", "path", "blocks"])
 
         schema = "partition int, rows long, path string, blocks long"
-        rows = sorted(mapper(write_file, schema).collect())
-        counts = {row.partition: row.rows for row in rows}
-        return LocalFileStorage(spark, [(row.path, row.blocks) for row in rows], counts)
+        found = sorted(rows.map(write_file, schema).collect())
+        files, counts = [(f.path, f.blocks) for f in found], {f.partition: f.rows for f in found}
+        return LocalFileStorage(rows.frame.sparkSession, files, counts)
 
     @property
     def tasks(self) -> int:
         return min(sum(blocks for _, blocks in self.files), os.cpu_count() or 1)
 
     def summary(self, merge: Merge, summary_bytes: int) -> Arrays:
-        last_rows = (_read_row(path, blocks) for path, blocks in self.files)
+        last_rows = (read_row(path, blocks) for path, blocks in self.files)
         return merge(arrays_from_bytes(row.column("summary")[0].as_py()) for row in last_rows)
 
-    def map(self, task: Task, schema: StructType | str, columns: list[str]) -> DataFrame:
+    def source(self, columns: list[str]) -> BatchSource:
         files = self.files
         ends = np.cumsum([blocks for _, blocks in files])
 
@@ -145,24 +131,24 @@ class LocalFileStorage:
             for number in (number for batch in batches for number in batch.column(0).to_pylist()):
                 file = int(np.searchsorted(ends, number, side="right"))
                 path, blocks = files[file]
-                yield _read_row(path, number - int(ends[file]) + blocks)
+                yield read_row(path, number - int(ends[file]) + blocks)
 
         # The range is split evenly over the cores, however the source was partitioned.
-        numbers = self.spark.range(int(ends[-1]))
-        return map_in_arrow(numbers, lambda batches: task(rows(batches)), schema)
+        return BatchSource(self.spark.range(int(ends[-1])), rows)
 
 
 @dataclass
 class DataFrameStorage:
-    """Blocks in a DataFrame that is cached or staged."""
+    """A DataFrame that is cached or staged, with the blocks, or with handles to `files`."""
 
     frame: DataFrame
     row_counts: dict[int, int]
+    files: ExecutorFiles | None
 
     @staticmethod
-    def of(frame: DataFrame) -> DataFrameStorage:
+    def of(frame: DataFrame, files: ExecutorFiles | None) -> DataFrameStorage:
         last_rows = frame.where(F.col("rows") == 0).select("partition", "first_row").collect()
-        return DataFrameStorage(frame, dict(sorted(map(tuple, last_rows))))
+        return DataFrameStorage(frame, dict(sorted(map(tuple, last_rows))), files)
 
     @property
     def tasks(self) -> int:
@@ -172,9 +158,16 @@ class DataFrameStorage:
         summaries = self.frame.where(F.col("rows") == 0).select("partition", "summary")
         return collect_merged(summaries, merge, self.tasks, summary_bytes)
 
-    def map(self, task: Task, schema: StructType | str, columns: list[str]) -> DataFrame:
-        blocks = self.frame.where(F.col("rows") > 0).select(*columns)
-        return map_in_arrow(blocks, task, schema)
+    def source(self, columns: list[str]) -> BatchSource:
+        rows = self.frame.where(F.col("rows") > 0)
+        if self.files:
+            return BatchSource(rows.drop("summary"), self.files.read, is_pointer=True)
+        return BatchSource(rows.select(*columns), iter)
+
+    def totals(self) -> tuple[int, int]:
+        """The rows and their checksum, as they are now. No block is read."""
+        parts = self.frame.select("rows", "checksum").collect()
+        return sum(p.rows for p in parts), sum(p.checksum for p in parts) % CHECKSUM_MODULUS
 
 
 def _without_lineage(frame: DataFrame) -> DataFrame:
@@ -192,12 +185,6 @@ def _without_lineage(frame: DataFrame) -> DataFrame:
     return DataFrame(fixed, spark)
 
 
-def _read_row(path: str, index: int) -> pa.RecordBatch:
-    # Map the file anew for each block, so that the block's pages are freed along with it.
-    with pa.memory_map(path) as file:
-        return pa.ipc.open_file(file).get_batch(index)
-
-
 def _can_cache(spark: SparkSession) -> bool:
     try:
         spark.range(0).persist().unpersist()
@@ -207,10 +194,14 @@ def _can_cache(spark: SparkSession) -> bool:
 
 
 def _uses_local_files(spark: SparkSession) -> bool:
-    """Whether every task runs on this machine, and unencrypted files are allowed on its disk."""
+    """Whether every task runs on this machine, and may keep its files there."""
     return (
         os.name == "posix"
         and not is_connect(spark)
         and is_local_master(spark.conf.get("spark.master"))
-        and spark.conf.get("spark.io.encryption.enabled", None) != "true"
+        and _allows_plain_files(spark)
     )
+
+
+def _allows_plain_files(spark: SparkSession) -> bool:
+    return str(spark.conf.get("spark.io.encryption.enabled", None)).lower() != "true"

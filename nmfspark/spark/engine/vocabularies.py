@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from nmfspark.data.few_values import TextValues
@@ -14,7 +14,7 @@ from nmfspark.limits import MAX_FEATURES
 from nmfspark.locations import quote
 from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.spark.scan.long_form import LONG_FORMS
-from nmfspark.spark.scan.plan import plan_scan
+from nmfspark.spark.scan.plan import Scan, run_scan
 
 _SCHEMA = "name string, value string, cells long, too_many boolean"
 _FIRST_ROWS = 1_000
@@ -49,10 +49,12 @@ def _scan(frame: DataFrame, columns: list[str], if_few: Collection[str]) -> Voca
             yield _rows(name, text.values)
             yield _rows(name, [None], text.cells, text.too_many)
 
-    scan = plan_scan(frame, columns)
-    by_value = scan.map(distinct, _SCHEMA).groupBy("name", "value")
-    with scan.tuned():  # any more would be past a limit, which `infer_layout` then reports
-        found = by_value.agg(F.sum("cells"), F.max("too_many")).limit(2 * MAX_FEATURES).collect()
+    def collect(scan: Scan) -> list[Row]:
+        by_value = scan.map(distinct, _SCHEMA).groupBy("name", "value")
+        # Any more would be past a limit, which `infer_layout` then reports.
+        return by_value.agg(F.sum("cells"), F.max("too_many")).limit(2 * MAX_FEATURES).collect()
+
+    found = run_scan(frame, columns, collect)
     totals = {name: TextValues() for name in columns}
     for name, value, cells, too_many in found:
         if value is None:

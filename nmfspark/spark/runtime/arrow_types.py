@@ -8,6 +8,7 @@ from pyspark.errors import PySparkTypeError
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
+from nmfspark.data.arrow import is_vector
 from nmfspark.errors import InputError
 
 Batches: TypeAlias = Iterator[pa.RecordBatch]
@@ -18,7 +19,6 @@ _MAX_BATCH_ROWS = 50_000
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _NARROWER = {
     pa.bool_(): (),
-    pa.date32(): (),
     pa.int8(): (),
     pa.int16(): (pa.int8(), pa.uint8()),
     pa.int32(): (pa.int8(), pa.int16(), pa.uint8(), pa.uint16()),
@@ -77,10 +77,13 @@ def batch_rows(row_bytes: float) -> int:
     return min(max(int(BATCH_BYTES / max(row_bytes, 1)), 1), _MAX_BATCH_ROWS)
 
 
-def holds_time(kind: pa.DataType) -> bool:
-    """Whether there is a date or a timestamp at any depth."""
-    children = (kind.field(i).type for i in range(kind.num_fields))
-    return pa.types.is_temporal(kind) or any(map(holds_time, children))
+def is_stored_plainly(kind: pa.DataType) -> bool:
+    """Readers of Parquet differ on calendars, and on old layouts of maps and of nested lists."""
+    if pa.types.is_list(kind):
+        return kind.value_type in _NARROWER
+    if is_vector(kind):
+        return True
+    return kind in _NARROWER or pa.types.is_decimal(kind)
 
 
 def converts(stored: pa.DataType, wanted: pa.DataType) -> bool:
@@ -101,11 +104,7 @@ def _same_values(stored: pa.DataType, wanted: pa.DataType) -> bool:
             _same_values(old.type, new.type) for old, new in zip(stored, wanted, strict=True)
         )
     if is_a.is_list(wanted) and isinstance(stored, _LISTS):
-        # Readers disagree on the old layouts of nested lists, and on those of lists of structs.
-        element = wanted.value_type
-        return not is_a.is_nested(element) and _same_values(stored.value_type, element)
-    if is_a.is_timestamp(stored) and is_a.is_timestamp(wanted):
-        return stored.unit in ("ms", "us")
+        return _same_values(stored.value_type, wanted.value_type)
     if is_a.is_decimal(stored) and is_a.is_decimal(wanted):
         return 0 <= wanted.scale - stored.scale <= wanted.precision - stored.precision
     return wanted in _NARROWER and (stored == wanted or stored in _NARROWER[wanted])

@@ -1,12 +1,14 @@
 """Functions and tables between the driver and Spark, within Connect's 128 MiB a message."""
 
+from __future__ import annotations
+
 import hashlib
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import pyarrow as pa
 from pyspark import cloudpickle
@@ -17,36 +19,61 @@ from pyspark.sql.types import StructType
 from nmfspark.blocks.codec import as_cell, table_from_bytes, table_to_bytes
 from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema, batch_rows
 from nmfspark.spark.runtime.session import is_connect
+from nmfspark.spark.runtime.worker import freeze_imports
+
+T = TypeVar("T")
+Task: TypeAlias = Callable[[Batches], Batches]
 
 _MAX_FUNCTION_BYTES = 48 << 20  # one plan may hold two models
 _CHUNK_BYTES = 16 << 20
 
 
-def map_in_arrow(
-    frame: DataFrame, function: Callable[[Batches], Batches], schema: StructType | str
-) -> DataFrame:
+@dataclass(frozen=True)
+class BatchSource:
+    """Arrow batches on the executors: a frame, and what makes them from the frame's batches."""
+
+    frame: DataFrame
+    reader: Task
+    # Whether the frame only says where the rows are, so that a task's input is cheap to keep.
+    is_pointer: bool = False
+
+    def then(self, task: Task) -> BatchSource:
+        reader = self.reader
+        return replace(self, reader=lambda batches: task(reader(batches)))
+
+    def map(self, task: Task, schema: StructType | str) -> DataFrame:
+        """Lazily apply `task` once in each partition, to its batches. There may be none."""
+        return map_in_arrow(self.frame, self.then(task).reader, schema)
+
+
+def map_in_arrow(frame: DataFrame, function: Task, schema: StructType | str) -> DataFrame:
     """`mapInArrow`, for a function that may hold a large model."""
 
     def task(batches: Iterable[pa.RecordBatch]) -> Batches:
+        freeze_imports()
         return function(iter(batches))
 
-    spark = frame.sparkSession
-    if is_connect(spark) and len(data := cloudpickle.dumps(task)) > _MAX_FUNCTION_BYTES:
-        # Connect sends a function inside the plan, as one message, but uploads a file in chunks.
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, f"nmfspark-{hashlib.sha256(data).hexdigest()}.pickle")
-            path.write_bytes(data)
-            spark.addArtifacts(str(path), file=True)
-        return frame.mapInArrow(partial(_run_uploaded, path.name), schema)
-    return frame.mapInArrow(task, schema)
+    return frame.mapInArrow(shippable(frame.sparkSession, task), schema)
 
 
-def _run_uploaded(name: str, batches: Iterable[pa.RecordBatch]) -> Batches:
-    from pyspark import SparkFiles  # workers have it, and thin Connect clients do not
+def shippable(spark: SparkSession, function: Callable[..., T]) -> Callable[..., T]:
+    """Connect sends a function inside the plan, as one message, but uploads a file in chunks."""
+    if not is_connect(spark) or len(data := cloudpickle.dumps(function)) <= _MAX_FUNCTION_BYTES:
+        return function
+    name = f"nmfspark-{hashlib.sha256(data).hexdigest()}.pickle"
+    loaded: list[Callable[..., T]] = []
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, name).write_bytes(data)
+        spark.addArtifacts(str(Path(folder, name)), file=True)
 
-    with open(SparkFiles.get(name), "rb") as file:
-        function = pickle.load(file)
-    yield from function(batches)
+    def uploaded(*arguments: Any) -> T:
+        from pyspark import SparkFiles  # workers have it, and thin Connect clients do not
+
+        if not loaded:
+            loaded.append(pickle.loads(Path(SparkFiles.get(name)).read_bytes()))
+        return loaded[0](*arguments)
+
+    return uploaded
 
 
 def collect_binary(frame: DataFrame) -> list[tuple[Any, ...]]:

@@ -67,7 +67,7 @@ def spark_session(
 
 def require_delta(spark: SparkSession) -> None:
     """Refuse a session that cannot read and write Delta tables."""
-    if _on_databricks(spark):
+    if on_databricks(spark):
         return
     extensions = spark.conf.get("spark.sql.extensions", None) or ""
     catalog = spark.conf.get("spark.sql.catalog.spark_catalog", None) or "builtin"
@@ -107,7 +107,7 @@ def require_java() -> None:
         raise InputError(f"Java {version[1]} is too old for Spark {pyspark.__version__}. {remedy}")
 
 
-def _on_databricks(spark: SparkSession) -> bool:
+def on_databricks(spark: SparkSession) -> bool:
     # Databricks Connect runs on the user's machine, where that variable is not set.
     return "DATABRICKS_RUNTIME_VERSION" in os.environ or (
         "databricks.connect" in sys.modules and is_connect(spark)

@@ -1,122 +1,123 @@
-"""The direct path: share a table's Parquet files among tasks, which read them with pyarrow."""
+"""The direct path: decide whether pyarrow may read a DataFrame's values from its files, and how."""
 
-import math
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
+from functools import cache
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from nmfspark.spark.scan.parquet_files import (
-    DirectReadUnsupported,
-    ParquetFile,
-    Request,
-    RowGroup,
-    RowGroupSlice,
-    inspect,
-    read,
-)
-from nmfspark.spark.scan.plain_scan import plain_scan
+from nmfspark.spark.runtime.arrow_types import is_stored_plainly
+from nmfspark.spark.runtime.frames import BatchSource
+from nmfspark.spark.runtime.session import is_connect, is_local_master, on_databricks
+from nmfspark.spark.scan.file_systems import FileSystem, Settings
+from nmfspark.spark.scan.file_table import METADATA, DirectReadUnsupported, FileTable
+from nmfspark.spark.scan.ordinary import selected
+from nmfspark.spark.scan.parquet_files import Request
+from nmfspark.spark.scan.path_sources import opened_table, visible_hadoop_settings
+from nmfspark.spark.scan.picked_rows import PickedRows
+from nmfspark.spark.scan.spark_plan import hadoop_settings, planned_table
+from nmfspark.spark.scan.whole_files import WholeFiles
 
-_LEAST_TASK_BYTES = 1 << 20
-_MAX_TASK_BYTES = 512 << 20
-_MAX_TASKS_PER_GROUP = 8  # each of them decodes the group from its start
-_SLACK = 1 / 8  # of a task's share: how far a cut moves to fall between row groups
-# A footer takes time in proportion to its columns. Past this many, a Spark job is quicker.
-_MAX_COLUMNS_INSPECTED_ON_DRIVER = 20_000
+_LENIENT_READING = ("spark.sql.files.ignoreCorruptFiles", "spark.sql.files.ignoreMissingFiles")
+# A footer takes time in proportion to its columns. Past this many, the driver reads none.
+_MAX_COLUMNS_INSPECTED = 50_000
 _COLUMNS_THAT_OPENING_COSTS = 50
-
-Task = dict[int, list[RowGroupSlice]]  # by the number of the file
 
 
 @dataclass(frozen=True)
-class DirectReader:
-    request: Request
-    files: list[ParquetFile]
-    tasks: list[Task]
+class DirectRead:
+    df: DataFrame
+    positions: Sequence[int]
+    table: FileTable
+    reader: PickedRows
 
-    def __call__(self, numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """The rows of the tasks whose numbers Spark hands in."""
-        for task in [n for batch in numbers for n in batch.column(0).to_pylist()]:
-            for file, pieces in self.tasks[task].items():
-                yield from read(self.files[file], pieces, self.request)
+    @staticmethod
+    def plan(
+        df: DataFrame, positions: Sequence[int], schema: pa.Schema, for_later: bool = False
+    ) -> DirectRead:
+        """A task that finds a file unfit raises `DirectReadUnsupported` too, unless `for_later`.
 
-
-def plan_direct(
-    df: DataFrame, positions: Sequence[int], schema: pa.Schema, for_later: bool = False
-) -> tuple[DataFrame, DirectReader]:
-    """A frame of task numbers, and the reader that turns each number into that task's rows.
-
-    It may raise `DirectReadUnsupported`. `for_later` means that the user keeps the result, so the
-    list of files must not be one that can change.
-    """
-    spark = df.sparkSession
-    try:
-        sources, files = plain_scan(df, positions, for_later)
+        That means that the user keeps the result, so every file is checked now.
+        """
+        spark = df.sparkSession
+        if df.isStreaming:
+            raise DirectReadUnsupported("the input is a stream")
+        if on_databricks(spark):
+            raise DirectReadUnsupported("Databricks controls access to the files")
+        if is_connect(spark):
+            table, settings = opened_table(df), visible_hadoop_settings(spark).get
+        else:
+            table, settings = planned_table(df, for_later), hadoop_settings(spark).get
+        _check_settings(spark, settings)
+        names, is_plain = [table.stored[i] for i in positions], cache(is_stored_plainly)
+        in_files = [bool(name) and is_plain(kind) for name, kind in zip(names, schema.types)]
+        own, others = ([i for i, found in enumerate(in_files) if found == b] for b in (True, False))
+        if not own:
+            raise DirectReadUnsupported("every column is computed, or of a type that Spark reads")
         request = Request(
-            schema, sources, str(spark.conf.get("spark.sql.caseSensitive")).lower() == "true"
+            pa.schema([schema.field(i) for i in own]) if others else schema,
+            [str(names[i]) for i in own],
+            _is_set(spark, "spark.sql.caseSensitive"),
+            FileSystem.of(table.root, settings),
         )
-        groups = _inspect_all(spark, files, request, len(df.columns))
-        tasks = share_out(groups, spark.sparkContext.defaultParallelism)
+        read = DirectRead(df, positions, table, PickedRows(schema, request, own, others))
+        if for_later and not read._inspected():
+            raise DirectReadUnsupported("the files are too many or too far to check now")
+        return read
+
+    def source(self) -> BatchSource:
+        spark, reader = self.df.sparkSession, self.reader
+        is_whole = self.table.is_whole and not reader.from_spark
+        if (
+            is_whole
+            and is_local_master(spark.conf.get("spark.master"))
+            and (files := self._inspected())
+        ):
+            return BatchSource(spark.range(0, len(files.tasks), 1, len(files.tasks)), files, True)
+        rows = self.table.with_positions()
+        if reader.from_spark:  # by position, since names may repeat
+            rows = rows.toDF(*(f"c{i}" for i in range(len(self.table.stored))), METADATA)
+        picks = selected(rows, reader.expressions([f"c{i}" for i in self.positions]))
+        picks.schema  # noqa: B018 - Spark Connect analyses a plan only when asked
+        return BatchSource(picks, reader, True)
+
+    def _inspected(self) -> WholeFiles | None:
+        """The files, if they are local and few enough for the driver to check their footers."""
+        request = self.reader.request
+        if not (self.table.files and request.file_system.is_local):
+            return None
+        uris = self.table.files()
+        if (
+            len(uris) * (len(self.table.stored) + _COLUMNS_THAT_OPENING_COSTS)
+            > _MAX_COLUMNS_INSPECTED
+        ):
+            return None
+        return WholeFiles.plan(uris, request, self.df.sparkSession.sparkContext.defaultParallelism)
+
+
+@contextmanager
+def doubting_failures() -> Iterator[None]:
+    """Planning uses private API. Wherever that fails, Spark reads the rows."""
+    try:
+        yield
     except DirectReadUnsupported:
         raise
-    except Exception as error:  # private API, or a file that pyarrow rejects: Spark decides
-        raise DirectReadUnsupported(f"checking the files raised {type(error).__name__}") from error
-    return spark.range(0, len(tasks), 1, len(tasks)), DirectReader(request, files, tasks)
-
-
-def _inspect_all(
-    spark: SparkSession, files: Sequence[ParquetFile], request: Request, width: int
-) -> list[list[RowGroup]]:
-    if len(files) * (width + _COLUMNS_THAT_OPENING_COSTS) <= _MAX_COLUMNS_INSPECTED_ON_DRIVER:
-        return [inspect(file, request) for file in files]
-    results = (
-        spark.sparkContext.parallelize(files).map(partial(_inspect_or_error, request)).collect()
-    )
-    if errors := [result for result in results if isinstance(result, Exception)]:
-        raise errors[0]
-    return [result for result in results if isinstance(result, list)]
-
-
-def _inspect_or_error(request: Request, file: ParquetFile) -> list[RowGroup] | Exception:
-    # Returned, because a task that raises is retried and logged as a failure.
-    try:
-        return inspect(file, request)
     except Exception as error:
-        return error
+        raise DirectReadUnsupported(f"checking the plan raised {type(error).__name__}") from error
 
 
-def share_out(files: Sequence[Sequence[RowGroup]], cores: int) -> list[Task]:
-    """Cut the rows of all files, in order, into runs of about equal size. At least one task."""
-    groups = [
-        (f, g, group) for f, file in enumerate(files) for g, group in enumerate(file) if group.rows
-    ]
-    if not groups:
-        return [{}]
-    byte_edges = np.cumsum([0, *(group.bytes for _, _, group in groups)])
-    row_edges = np.cumsum([0, *(group.rows for _, _, group in groups)])
-    count = min(_task_count(byte_edges[-1], cores), _MAX_TASKS_PER_GROUP * len(groups))
-    cuts = np.unique(np.interp(_cuts(byte_edges, count), byte_edges, row_edges).round().astype(int))
-    tasks: list[Task] = [{} for _ in cuts[1:]]
-    edges = np.union1d(cuts, row_edges)
-    for start, stop in pairwise(edges.tolist()):
-        at = int(np.searchsorted(row_edges, start, "right")) - 1
-        (file, number, group), first = groups[at], int(row_edges[at])
-        piece = RowGroupSlice(number, start - first, stop - first, group.bytes / group.rows)
-        tasks[np.searchsorted(cuts, start, "right") - 1].setdefault(file, []).append(piece)
-    return tasks
+def _check_settings(spark: SparkSession, hadoop: Settings) -> None:
+    for key in _LENIENT_READING:
+        if _is_set(spark, key):
+            raise DirectReadUnsupported(f"{key} is true")
+    # A file with encrypted columns can have a plain footer, so look for the means to decrypt one.
+    if hadoop("parquet.crypto.factory.class"):
+        raise DirectReadUnsupported("the session can decrypt Parquet files")
 
 
-def _task_count(total_bytes: int, cores: int) -> int:
-    waves = math.ceil(total_bytes / (cores * _MAX_TASK_BYTES))
-    return min(waves * cores, math.ceil(total_bytes / _LEAST_TASK_BYTES))
-
-
-def _cuts(edges: np.ndarray, count: int) -> np.ndarray:
-    """`count + 1` evenly spaced points, each moved to the nearest of `edges` if that is close."""
-    even = np.linspace(0, edges[-1], count + 1)
-    nearest = edges[np.interp(even, edges, np.arange(len(edges))).round().astype(int)]
-    return np.where(abs(nearest - even) <= _SLACK * edges[-1] / count, nearest, even)
+def _is_set(spark: SparkSession, key: str) -> bool:
+    return str(spark.conf.get(key)).lower() == "true"

@@ -1,14 +1,16 @@
 """The ordinary path: Spark reads the rows, through the DataFrame API alone."""
 
+from __future__ import annotations
+
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from nmfspark.spark.runtime.arrow_types import BATCH_BYTES, batch_rows, fixed_bytes
+from nmfspark.spark.runtime.arrow_types import BATCH_BYTES, Batches, batch_rows, fixed_bytes
 
 # Spark pays for every Arrow column in every batch, so wide tables travel as arrays. Up to this
 # width it compiles the whole stage into one method instead, which arrays make too long to be quick.
@@ -22,29 +24,36 @@ _TOLERATED_EXCESS = 1.25
 
 
 @dataclass(frozen=True)
-class OrdinaryReader:
+class Bundles:
+    """How Spark sends some columns to Python."""
+
     schema: pa.Schema
     bundles: list[list[int]]  # for each column that Spark sends, the fields that it carries
 
-    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        order = np.argsort([field for bundle in self.bundles for field in bundle])
+    @staticmethod
+    def of(schema: pa.Schema) -> Bundles:
+        return Bundles(schema, _bundles(schema))
+
+    def expressions(self, columns: Sequence[str]) -> list[str]:
+        """What Spark should send, given the SQL for each field of the schema."""
+        listed = ((", ".join(columns[i] for i in bundle), len(bundle)) for bundle in self.bundles)
+        return [f"array({names})" if count > 1 else names for names, count in listed]
+
+    def unpack(self, sent: Sequence[pa.Array]) -> list[pa.Array]:
+        arrays: dict[int, pa.Array] = {}
+        for array, bundle in zip(sent, self.bundles, strict=True):
+            arrays.update(
+                zip(bundle, _unbundle(array, len(bundle)) if len(bundle) > 1 else [array])
+            )
+        return [arrays[field] for field in range(len(arrays))]
+
+    def __call__(self, batches: Batches) -> Batches:
         for batch in resized(batches):
-            arrays = []
-            for array, bundle in zip(batch.columns, self.bundles):
-                arrays += _unbundle(array, len(bundle)) if len(bundle) > 1 else [array]
-            yield pa.RecordBatch.from_arrays([arrays[i] for i in order], schema=self.schema)
+            yield pa.RecordBatch.from_arrays(self.unpack(batch.columns), schema=self.schema)
 
 
-def plan_ordinary(
-    df: DataFrame, positions: Sequence[int], schema: pa.Schema
-) -> tuple[DataFrame, OrdinaryReader]:
-    """What Spark should send, and what turns that into batches of `schema`."""
-    bundles = _bundles(schema)
-    expressions = []
-    for number, bundle in enumerate(bundles):
-        names = ", ".join(f"c{positions[field]}" for field in bundle)
-        expressions.append(f"array({names}) AS bundle{number}" if len(bundle) > 1 else names)
-    return numbered(df).selectExpr(*expressions), OrdinaryReader(schema, bundles)
+def selected(df: DataFrame, expressions: Sequence[str]) -> DataFrame:
+    return df.selectExpr(*(f"{sql} AS sent{number}" for number, sql in enumerate(expressions)))
 
 
 def numbered(df: DataFrame) -> DataFrame:
@@ -97,7 +106,7 @@ def _unbundle(lists: pa.ListArray, width: int) -> list[pa.Array]:
     return [by_column.slice(column * rows, rows) for column in range(width)]
 
 
-def resized(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def resized(batches: Batches) -> Batches:
     """Split large batches and merge small ones: a platform may refuse the settings for size."""
     held: list[pa.RecordBatch] = []
     fill = 0.0  # as a share of a full batch
@@ -116,4 +125,6 @@ def resized(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def _merged(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    if len(batches) == 1:
+        return batches
     return pa.Table.from_batches(batches).combine_chunks().to_batches()

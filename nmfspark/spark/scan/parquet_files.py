@@ -1,33 +1,30 @@
-"""Read Parquet files with pyarrow so that they give the values that Spark would.
+"""Read a Parquet file with pyarrow, in bounded memory, so that it gives the values Spark would."""
 
-`inspect` checks a file's footer, and raises `DirectReadUnsupported` if the two might differ. `read`
-then streams a range of its rows in bounded memory.
-"""
+from __future__ import annotations
 
-import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nmfspark.errors import InputError
-from nmfspark.spark.runtime.arrow_types import batch_rows, converts, fixed_bytes, holds_time
+from nmfspark.locations import redact
+from nmfspark.spark.runtime.arrow_types import Batches, batch_rows, converts, fixed_bytes
+from nmfspark.spark.scan.file_systems import FileSystem
+from nmfspark.spark.scan.file_table import DirectReadUnsupported
 
 # An open column holds a dictionary and a page, each of about 1 MB, both packed and unpacked.
 _BYTES_PER_OPEN_COLUMN = 4 << 20
 _MAX_OPEN_BYTES = 512 << 20
-_READ_BUFFER_BYTES = 64 << 10
+_MAX_PREFETCHED_BYTES = 320 << 20
 _LEAF_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8}
 _OTHER_LEAF_BYTES = 16
-
-
-class DirectReadUnsupported(Exception):
-    """Reading the files directly might not give Spark's rows. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -35,16 +32,9 @@ class Request:
     """What to read from each file."""
 
     schema: pa.Schema  # of the batches
-    sources: list[str]  # for each field, the table's own name for that column
+    sources: list[str]  # for each field, its name in the files
     case_sensitive: bool
-
-
-@dataclass(frozen=True)
-class ParquetFile:
-    path: str
-    size: int
-    modified_ns: int
-    partition: Mapping[str, Any]  # values of the requested partition columns
+    file_system: FileSystem = FileSystem()
 
 
 class RowGroup(NamedTuple):
@@ -52,53 +42,124 @@ class RowGroup(NamedTuple):
     bytes: int  # of the requested columns, once decoded
 
 
-class RowGroupSlice(NamedTuple):
-    """Rows `start:stop` of row group number `group`."""
-
-    group: int
-    start: int
-    stop: int
-    row_bytes: float
+class Stamp(NamedTuple):
+    size: int | None
+    modified_ns: int | None
 
 
-def inspect(file: ParquetFile, request: Request) -> list[RowGroup]:
-    """Measure the row groups of a file, having checked that pyarrow reads it as Spark does."""
-    with open(file.path, "rb") as handle:
-        handle.seek(-4, os.SEEK_END)
-        if handle.read() != b"PAR1":
-            raise DirectReadUnsupported("a file is encrypted or is not Parquet")
-    with _open(file.path) as parquet:
-        footer, stored = parquet.metadata, parquet.schema_arrow
-        names = _stored_names(stored, file, request)
-        pairs = [(n, kind) for n, kind in zip(names, request.schema.types, strict=True) if n]
-        _check_types(stored, pairs, footer.metadata or {})
-        varying = {name for name, kind in pairs if fixed_bytes(kind) is None}
-        leaves = [i for i, path in enumerate(parquet.reader.column_paths) if path[0] in varying]
-    row_bytes = sum(fixed_bytes(kind) or 4 for kind in request.schema.types)
-    groups = [footer.row_group(i) for i in range(footer.num_row_groups)]
-    return [
-        RowGroup(g.num_rows, g.num_rows * row_bytes + sum(_bytes(g.column(i)) for i in leaves))
-        for g in groups
-    ]
+class ParquetReader:
+    """It raises `DirectReadUnsupported` if it cannot read the file, or Spark might differ."""
+
+    def __init__(self, uri: str, request: Request, expected: Stamp | None = None) -> None:
+        self.uri, self.request = uri, request
+        with _leaving_failures_to_spark():
+            self._files, self._path = request.file_system.locate(uri)
+            self.stamp = self._stamp()
+            if expected and expected != self.stamp:
+                raise self._changed()
+            self._file = self._files.open_input_file(self._path)
+            self._parquet = self._open()
+            self._names = _stored_names(self._parquet.schema_arrow, request)
+            self._columns = list(dict.fromkeys(filter(None, self._names)))
+            self.groups = self._measure()
+            if not request.file_system.is_local:
+                self._parquet = self._open_remote()
+        self.edges = np.cumsum([0, *(group.rows for group in self.groups)])
+
+    def read(self, group: int, start: int, stop: int) -> Batches:
+        """Rows `start:stop` of one row group."""
+        most, columns = _MAX_OPEN_BYTES // _BYTES_PER_OPEN_COLUMN, self._columns
+        with _leaving_failures_to_spark():
+            if len(columns) <= most or 3 * self.groups[group].bytes <= _MAX_OPEN_BYTES:
+                batches = self._stream(group, start, stop, columns)
+            else:
+                slices = [columns[i : i + most] for i in range(0, len(columns), most)]
+                batches = _side_by_side([self._stream(group, start, stop, s) for s in slices])
+            yield from map(self._conform, batches)
+
+    def require_unchanged(self) -> None:
+        if self._stamp() != self.stamp:
+            raise self._changed()
+
+    def _stamp(self) -> Stamp:
+        info = self._files.get_file_info(self._path)
+        return Stamp(info.size, info.mtime_ns)
+
+    def _changed(self) -> InputError:
+        return InputError(
+            f"{redact(self.uri)} was changed or removed while the table was being read. "
+            "Run again once nothing is rewriting it."
+        )
+
+    def _open(self) -> pq.ParquetFile:
+        # Buffered and not read ahead, so that pages are held rather than whole row groups.
+        return pq.ParquetFile(self._file, buffer_size=64 << 10, pre_buffer=False)
+
+    def _open_remote(self) -> pq.ParquetFile:
+        """Each request is slow, so fetch a row group's columns at once, if they fit."""
+        footer = self._parquet.metadata
+        fits = all(group.bytes <= _MAX_PREFETCHED_BYTES for group in self.groups)
+        buffer = 0 if fits else 2 << 20
+        return pq.ParquetFile(self._file, metadata=footer, pre_buffer=fits, buffer_size=buffer)
+
+    def _measure(self) -> list[RowGroup]:
+        footer, kinds = self._parquet.metadata, self.request.schema.types
+        sizes = {kind: fixed_bytes(kind) for kind in set(kinds)}
+        row_bytes = sum(sizes[kind] or 4 for kind in kinds)
+        varying = {name for name, kind in zip(self._names, kinds) if sizes[kind] is None}
+        paths = self._parquet.reader.column_paths if varying else []
+        leaves = [i for i, path in enumerate(paths) if path[0] in varying]
+        return [
+            RowGroup(g.num_rows, g.num_rows * row_bytes + sum(_bytes(g.column(i)) for i in leaves))
+            for g in map(footer.row_group, range(footer.num_row_groups))
+        ]
+
+    def _stream(self, group: int, start: int, stop: int, columns: list[str]) -> Batches:
+        # pyarrow cannot seek within a row group, so earlier rows are decoded and dropped.
+        rows, end = batch_rows(self.groups[group].bytes / self.groups[group].rows), 0
+        for batch in self._parquet.iter_batches(rows, [group], columns, use_threads=False):
+            begin, end = end, end + batch.num_rows
+            if end > start:
+                first = max(begin, start)
+                # A name with a dot also selects the struct field that it spells.
+                wanted = batch if batch.schema.names == columns else batch.select(columns)
+                yield wanted.slice(first - begin, min(end, stop) - first)
+            if end >= stop:
+                return
+
+    def _conform(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        schema = self.request.schema
+        if batch.schema.equals(schema) and self._names == schema.names:
+            return batch.replace_schema_metadata()
+        stored = dict(zip(batch.schema.names, batch.columns, strict=True))
+        arrays = [
+            stored[name] if name else pa.nulls(len(batch), kind)
+            for name, kind in zip(self._names, schema.types, strict=True)
+        ]
+        return pa.RecordBatch.from_arrays(arrays, schema=schema)  # casts where types differ
 
 
-def _check_types(
-    stored: pa.Schema, wanted: Sequence[tuple[str, pa.DataType]], metadata: Mapping[bytes, bytes]
-) -> None:
+@contextmanager
+def _leaving_failures_to_spark() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ImportError, pa.ArrowException) as error:  # its text may quote a credential
+        raise DirectReadUnsupported(f"pyarrow raised {type(error).__name__} on a file") from None
+
+
+def _stored_names(stored: pa.Schema, request: Request) -> list[str | None]:
+    """Each field's column in this file, or None for one that was added since."""
+    key = str if request.case_sensitive else str.lower
+    spellings = {key(name): name for name in stored.names}
+    if len(spellings) < len(stored):
+        raise DirectReadUnsupported("a file has two columns of one name")
+    names = [spellings.get(key(name)) for name in request.sources]
     types = dict(zip(stored.names, stored.types, strict=True))
-    for (old, new), name in {(types[name], kind): name for name, kind in wanted}.items():
+    pairs = {(types[name], kind): name for name, kind in zip(names, request.schema.types) if name}
+    for (old, new), name in pairs.items():
         if not converts(old, new):
             raise DirectReadUnsupported(f"a file stores {name!r} as {old}")
-        if holds_time(new) and _uses_julian_calendar(metadata):
-            raise DirectReadUnsupported("a file uses the legacy calendar")
-
-
-def _uses_julian_calendar(metadata: Mapping[bytes, bytes]) -> bool:
-    # Since 3.1, Spark marks the files that use it. Any older file may use it.
-    marks = (b"org.apache.spark.legacyDateTime", b"org.apache.spark.legacyINT96")
-    return metadata.get(b"org.apache.spark.version", b"3.1") < b"3.1" or any(
-        m in metadata for m in marks
-    )
+    return names
 
 
 def _bytes(chunk: pq.ColumnChunkMetaData) -> int:
@@ -111,81 +172,7 @@ def _bytes(chunk: pq.ColumnChunkMetaData) -> int:
     return max(chunk.num_values * max(longest, _OTHER_LEAF_BYTES), chunk.total_uncompressed_size)
 
 
-def _stored_names(stored: pa.Schema, file: ParquetFile, request: Request) -> list[str | None]:
-    """Each field's column in this file; None for a partition column, or one added since."""
-    key = str if request.case_sensitive else str.lower
-    names = {key(name): name for name in stored.names}
-    if len(names) < len(stored):
-        raise DirectReadUnsupported("a file has two columns of one name")
-    return [None if name in file.partition else names.get(key(name)) for name in request.sources]
-
-
-def read(
-    file: ParquetFile, pieces: Sequence[RowGroupSlice], request: Request
-) -> Iterator[pa.RecordBatch]:
-    """The rows of `pieces`, in order. Fails if the file is not the one that was planned for."""
-    _check_unchanged(file)
-    with _open(file.path) as parquet:
-        names = _stored_names(parquet.schema_arrow, file, request)
-        columns = list(dict.fromkeys(name for name in names if name))
-        for piece in pieces:
-            for batch in _read_piece(parquet, piece, columns):
-                _check_unchanged(file)
-                yield _conform(batch, names, file, request)
-    _check_unchanged(file)
-
-
-def _open(path: str) -> pq.ParquetFile:
-    # Buffered and not read ahead, so that pages are held rather than whole row groups.
-    return pq.ParquetFile(
-        path,
-        buffer_size=_READ_BUFFER_BYTES,
-        pre_buffer=False,
-        coerce_int96_timestamp_unit="us",
-    )
-
-
-def _check_unchanged(file: ParquetFile) -> None:
-    try:
-        now = os.stat(file.path)
-        unchanged = (now.st_size, now.st_mtime_ns) == (file.size, file.modified_ns)
-    except FileNotFoundError:
-        unchanged = False
-    if not unchanged:
-        raise InputError(
-            f"{file.path} was changed or removed while the table was being read. "
-            "Run again once nothing is rewriting it."
-        )
-
-
-def _read_piece(
-    parquet: pq.ParquetFile, piece: RowGroupSlice, columns: list[str]
-) -> Iterator[pa.RecordBatch]:
-    most = _MAX_OPEN_BYTES // _BYTES_PER_OPEN_COLUMN
-    group_bytes = parquet.metadata.row_group(piece.group).num_rows * piece.row_bytes
-    if len(columns) <= most or 3 * group_bytes <= _MAX_OPEN_BYTES:
-        return _stream(parquet, piece, columns)
-    slices = [columns[i : i + most] for i in range(0, len(columns), most)]
-    return _side_by_side([_stream(parquet, piece, some) for some in slices])
-
-
-def _stream(
-    parquet: pq.ParquetFile, piece: RowGroupSlice, columns: list[str]
-) -> Iterator[pa.RecordBatch]:
-    # pyarrow cannot seek within a row group, so earlier rows are decoded and dropped.
-    rows, end = batch_rows(piece.row_bytes), 0
-    for batch in parquet.iter_batches(rows, [piece.group], columns, use_threads=False):
-        begin, end = end, end + batch.num_rows
-        if end > piece.start:
-            first = max(begin, piece.start)
-            # A name with a dot also selects the struct field that it spells.
-            wanted = batch if batch.schema.names == columns else batch.select(columns)
-            yield wanted.slice(first - begin, min(end, piece.stop) - first)
-        if end >= piece.stop:
-            return
-
-
-def _side_by_side(streams: Sequence[Iterator[pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
+def _side_by_side(streams: Sequence[Batches]) -> Batches:
     """Join streams of the same rows column-wise, spilling each to disk to save memory."""
     with ExitStack() as files:
         readers = []
@@ -201,16 +188,3 @@ def _side_by_side(streams: Sequence[Iterator[pa.RecordBatch]]) -> Iterator[pa.Re
         for parts in zip(*readers, strict=True):
             arrays = [array for part in parts for array in part.columns]
             yield pa.RecordBatch.from_arrays(arrays, schema=schema)
-
-
-def _conform(
-    batch: pa.RecordBatch, names: Sequence[str | None], file: ParquetFile, request: Request
-) -> pa.RecordBatch:
-    if batch.schema.equals(request.schema) and names == request.schema.names:
-        return batch.replace_schema_metadata()
-    stored = dict(zip(batch.schema.names, batch.columns, strict=True))
-    arrays = [
-        stored[name] if name else pa.repeat(pa.scalar(file.partition.get(source), kind), len(batch))
-        for name, source, kind in zip(names, request.sources, request.schema.types, strict=True)
-    ]
-    return pa.RecordBatch.from_arrays(arrays, schema=request.schema)  # casts where types differ

@@ -11,8 +11,8 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from nmfspark.errors import InputError
 from nmfspark.locations import quote
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.scan.appending import with_computed
 from nmfspark.spark.scan.ordinary import numbered
-from nmfspark.spark.scan.plan import map_rows
 from nmfspark.spark.sources.cells import ColumnStats, decimal_mark, merged, values_of
 from nmfspark.spark.sources.csv.rows import LineRange
 from nmfspark.spark.sources.files import FileSet, on_executors
@@ -48,7 +48,7 @@ def read_json(files: FileSet, decimal: str | None) -> DataFrame:
 
     added = from_arrow_schema(pa.schema({f"nmfspark/{name}": to for name, to in types.items()}))
     chosen = (f"{quote(f'nmfspark/{n}' if n in types else n)} AS {quote(n)}" for n in frame.columns)
-    return map_rows(frame, convert, added).selectExpr(*chosen)
+    return with_computed(frame, list(types), convert, added).selectExpr(*chosen)
 
 
 def _refuse_malformed_line(files: FileSet) -> None:

@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from nmfspark.errors import InputError, unknown_name
 from nmfspark.locations import Location, quote, redact
 from nmfspark.spark.runtime.session import require_delta
+from nmfspark.spark.scan.path_sources import PATH_SOURCES, PathSource
 from nmfspark.spark.sources.csv.options import CsvOptions
 from nmfspark.spark.sources.csv.read import read_csv
 from nmfspark.spark.sources.files import FORMAT_OF_SUFFIX, FileSet, format_of, list_files
@@ -72,12 +73,15 @@ def read_source(
 
 
 def _read_delta(spark: SparkSession, where: Location, version: int | None) -> Source:
-    table_id = spark.sql(f"DESCRIBE DETAIL {where.sql}").collect()[0]["id"]
+    detail = spark.sql(f"DESCRIBE DETAIL {where.sql}").collect()[0].asDict()
+    table_id = detail["id"]
     if version is None:
         version = spark.sql(f"DESCRIBE HISTORY {where.sql} LIMIT 1").collect()[0]["version"]
     reader = spark.read.format("delta").option("versionAsOf", version)
     frame = reader.load(where.text) if where.is_path else reader.table(where.sql)
     frame.schema  # noqa: B018 - Spark Connect reports a missing version only now
+    if where.is_path:
+        PATH_SOURCES[frame] = PathSource(detail["location"], detail["partitionColumns"], detail)
     return Source(frame, str(where), "delta", version, table_id, f"{table_id}@{version}")
 
 
@@ -123,6 +127,7 @@ def _read_files(files: FileSet, options: CsvOptions) -> Source:
         frame = read_json(files, options.decimal)
     elif format == "parquet":
         frame = read_parquet(files)
+        PATH_SOURCES[frame] = PathSource(files.found[0].uri, [c.name for c in files.partitions])
     else:
         frame = files.load(format, mergeSchema=True)
     digest = hashlib.sha256(repr((files.found, options, frame.schema.json())).encode()).hexdigest()

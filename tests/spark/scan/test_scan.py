@@ -15,7 +15,7 @@ from nmfspark.errors import InputError
 from nmfspark.spark.runtime.arrow_types import BATCH_BYTES
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.spark.scan import direct
-from nmfspark.spark.scan.plan import plan_scan
+from nmfspark.spark.scan.plan import plan_scan, run_scan
 from tests.spark.scanned import every_type, table_of, write_arrow
 
 ODD_NAMES = ["a.b", "net sales (€)", "tick`", "a b", "a_b", "x#1 AS y"]
@@ -165,36 +165,65 @@ def test_rows_behind_a_deletion_vector_stay_deleted(spark, tmp_path):
     spark.sql(f"DELETE FROM delta.`{path}` WHERE id = 1")
     assert list((tmp_path / "t").glob("deletion_vector*"))
     scan = plan_scan(spark.read.format("delta").load(path), ["id"])
-    assert (scan.direct, scan.reason) == (False, "the table uses the Delta feature deletionVectors")
+    assert scan.direct
     assert table_of(scan)["id"].to_pylist() == [0, 2, 3]
 
 
-def test_column_mapping_and_the_change_feed_are_left_to_spark(spark, tmp_path):
+def test_mapped_columns_are_read_directly_and_the_change_feed_is_not(spark, tmp_path):
     path = str(tmp_path / "t")
     writer = spark.range(0, 2, 1, 1).write.format("delta")
     writer.option("delta.columnMapping.mode", "name").save(path)
-    scan = plan_scan(spark.read.format("delta").load(path), ["id"])
-    assert scan.reason == "the table uses column mapping"
-    assert table_of(scan)["id"].to_pylist() == [0, 1]
+    spark.sql(f"ALTER TABLE delta.`{path}` RENAME COLUMN id TO old")
+    spark.sql(f"ALTER TABLE delta.`{path}` ADD COLUMN id long")
+    df = spark.read.format("delta").load(path)
+    assert read_both_ways(df) == {"old": [0, 1], "id": [None, None]}
+    assert read_both_ways(df.where("old > 0")) == {"old": [1], "id": [None]}
     spark.sql(f"ALTER TABLE delta.`{path}` SET TBLPROPERTIES (delta.enableChangeDataFeed = true)")
-    feed = spark.read.format("delta").options(readChangeFeed=True, startingVersion=1).load(path)
+    feed = spark.read.format("delta").options(readChangeFeed=True, startingVersion=3).load(path)
     assert "not a snapshot" in plan_scan(feed, ["id"]).reason
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda df: df.where("id > 4"),
+        lambda df: df.where("x < 0"),
+        lambda df: df.where("rand(1) < 0.5").withColumn("x", -df.x),
+        lambda df: df.selectExpr("id", "x AS y", "x * 2 AS x").where("x != 4").drop("x"),
+    ],
+)
+def test_spark_picks_the_rows_behind_a_filter(spark, numbers, change):
+    df = change(spark.read.parquet(numbers))
+    df.createOrReplaceTempView("chosen")
+    expected = {name: [row[name] for row in sorted(df.collect())] for name in df.columns}
+    assert read_both_ways(df) == read_both_ways(spark.table("chosen")) == expected
+
+
+def test_a_file_that_a_task_cannot_read_is_read_through_spark(spark, tmp_path):
+    write_arrow(tmp_path / "t.parquet", {"id": [1, 2], "x": pa.array([b"a", b"b"])})
+    df, reasons = spark.read.schema("id long, x string").parquet(str(tmp_path)), []
+
+    def collect(scan):
+        reasons.append(scan.reason)
+        return table_of(scan).to_pydict()
+
+    assert run_scan(df.where("id > 1"), ["id", "x"], collect) == {"id": [2], "x": ["b"]}
+    assert reasons == [None, "a file stores 'x' as binary"]
 
 
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda df: df.where("id > 4"), "a filter"),
         (lambda df: df.limit(3), "a limit"),
         (lambda df: df.sample(0.5, seed=1), "a sample"),
         (lambda df: df.repartition(2), "a repartition"),
         (lambda df: df.join(df.select("id"), "id"), "a join"),
         (lambda df: df.union(df), "Union"),
-        (lambda df: df.withColumn("x", -df.x), "'x' is computed"),
-        (lambda df: df.withColumn("x", F.col("_metadata.file_size")), "more than a scan"),
+        (lambda df: df.withColumn("x", -df.x), "is computed"),
+        (lambda df: df.withColumn("x", F.col("_metadata.file_size")), "_metadata"),
     ],
 )
-def test_anything_but_a_plain_scan_is_left_to_spark(spark, numbers, change, reason):
+def test_anything_but_filters_and_projections_is_left_to_spark(spark, numbers, change, reason):
     df = change(spark.read.parquet(numbers))
     scan = plan_scan(df, ["x"])
     assert not scan.direct
@@ -222,22 +251,19 @@ def test_other_causes_of_an_ordinary_scan(spark, numbers, monkeypatch):
     df.cache()
     assert "cached" in reason(spark.read.parquet(numbers))
     df.unpersist()
-    monkeypatch.setattr(direct, "plain_scan", lambda df, *_: df._jdf.noSuchMethod())
+    monkeypatch.setattr(direct, "planned_table", lambda df, *_: df._jdf.noSuchMethod())
     assert "Py4JError" in reason(df)
     monkeypatch.undo()
     monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "17.3")
     assert "Databricks" in reason(df)
 
 
-@pytest.mark.parametrize("on_driver", [10**9, 0])
-def test_one_file_in_the_legacy_calendar_is_found(spark, tmp_path, monkeypatch, on_driver):
-    monkeypatch.setattr(direct, "_MAX_COLUMNS_INSPECTED_ON_DRIVER", on_driver)
-    write_arrow(tmp_path / "a.parquet", {"id": [0], "day": [dt.date(1000, 1, 1)]})
+def test_dates_in_the_legacy_calendar_come_from_spark(spark, tmp_path):
+    write_arrow(tmp_path / "a.parquet", {"id": [0], "day": [dt.date(2000, 1, 1)]})
     with temporary_conf(spark, {"spark.sql.parquet.datetimeRebaseModeInWrite": "LEGACY"}):
         spark.sql("SELECT 1L id, DATE'1000-01-01' day").write.mode("append").parquet(str(tmp_path))
-    df = spark.read.parquet(str(tmp_path))
-    assert plan_scan(df, ["day"]).reason == "a file uses the legacy calendar"
-    assert read_both_ways(df, ["id"]) == {"id": [0, 1]}
+    rows = read_both_ways(spark.read.parquet(str(tmp_path)))
+    assert rows == {"id": [0, 1], "day": [dt.date(2000, 1, 1), dt.date(1000, 1, 1)]}
 
 
 @pytest.mark.parametrize("harm", [os.remove, lambda path: shutil.copy(f"{path}.other", path)])

@@ -12,17 +12,12 @@ from hypothesis import strategies as st
 from nmfspark.errors import InputError
 from nmfspark.spark.runtime import arrow_types
 from nmfspark.spark.scan import parquet_files
-from nmfspark.spark.scan.direct import share_out
+from nmfspark.spark.scan.file_systems import FileSystem
+from nmfspark.spark.scan.file_table import DirectReadUnsupported
 from nmfspark.spark.scan.ordinary import resized
-from nmfspark.spark.scan.parquet_files import (
-    DirectReadUnsupported,
-    ParquetFile,
-    Request,
-    RowGroup,
-    RowGroupSlice,
-    inspect,
-    read,
-)
+from nmfspark.spark.scan.parquet_files import ParquetReader, Request, RowGroup
+from nmfspark.spark.scan.picked_rows import PickedRows
+from nmfspark.spark.scan.whole_files import share_out
 
 MB = 1 << 20
 groups = st.builds(
@@ -34,8 +29,7 @@ groups = st.builds(
 
 def stored(path, table, **options):
     pq.write_table(table, path, **options)
-    file = ParquetFile(str(path), path.stat().st_size, path.stat().st_mtime_ns, {})
-    return file, Request(table.schema, table.column_names, case_sensitive=False)
+    return path.as_uri(), Request(table.schema, table.column_names, case_sensitive=False)
 
 
 def rows_by_task(tasks):
@@ -81,48 +75,98 @@ def test_a_range_of_rows_is_the_same_however_many_columns_are_open(
 ):
     monkeypatch.setattr(parquet_files, "_MAX_OPEN_BYTES", open_columns * 4 * MB)
     table = pa.table({name: [f"{name}{i}" for i in range(40)] for name in "abcde"})
-    file, request = stored(tmp_path / "t.parquet", table, row_group_size=20)
-    batches = list(
-        read(file, [RowGroupSlice(0, 7, 20, 2 * MB), RowGroupSlice(1, 0, 13, 2 * MB)], request)
-    )
+    reader = ParquetReader(*stored(tmp_path / "t.parquet", table, row_group_size=20))
+    reader.groups = [RowGroup(20, 40 * MB)] * 2
+    batches = [*reader.read(0, 7, 20), *reader.read(1, 0, 13)]
     assert pa.Table.from_batches(batches).equals(table.slice(7, 26))
     assert max(map(len, batches)) == 6
 
 
+@given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 39)), max_size=30), st.booleans())
+def test_picked_rows_come_back_in_any_order(tmp_path_factory, picks, in_order):
+    folder, picks = tmp_path_factory.mktemp("a %25 b"), sorted(picks) if in_order else picks
+    tables = [pa.table({"x": np.arange(40) + 100 * file}) for file in (0, 1)]
+    files = [stored(folder / f"{i}.parquet", t, row_group_size=15) for i, t in enumerate(tables)]
+    schema = pa.schema({"n": pa.int64(), "x": pa.int64()})
+    sent = {
+        "file": pa.array([files[file][0] for file, _ in picks], pa.string()),
+        "row": pa.array([row for _, row in picks], pa.int64()),
+        "n": np.arange(len(picks)),
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parquet_files, "batch_rows", lambda _: 4)
+        batches = PickedRows(schema, files[0][1], [1], [0])(iter(pa.table(sent).to_batches(7)))
+        rows = pa.Table.from_batches(batches, schema).to_pydict()
+    assert rows == {"n": list(range(len(picks))), "x": [100 * file + row for file, row in picks]}
+
+
 def test_a_file_that_changes_while_it_is_read_fails(tmp_path):
-    file, request = stored(tmp_path / "t.parquet", pa.table({"x": [1, 2]}))
-    batches = read(file, [RowGroupSlice(0, 0, 2, 100 * MB)], request)
-    next(batches)
-    with open(file.path, "ab") as handle:
+    uri, request = stored(tmp_path / "t.parquet", pa.table({"x": [1, 2]}))
+    picked = PickedRows(request.schema, request, [0], [])
+    assert len(list(picked.rows([pa.array([uri]), pa.array([0])]))) == 1
+    with open(tmp_path / "t.parquet", "ab") as handle:
         handle.write(b"more")
     with pytest.raises(InputError, match="changed or removed"):
-        next(batches)
+        list(picked(iter([])))
+
+
+SIMPLE = "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"
+S3A = {"endpoint": "127.0.0.1:9", "access.key": "id", "secret.key": "hunter2"}
+
+
+def s3(settings):
+    hadoop = {f"fs.s3a.{key}": value for key, value in (S3A | settings).items()}
+    return FileSystem.of("s3a://sales/t", hadoop.get)
+
+
+def test_s3_is_opened_with_hadoops_settings_for_that_bucket_and_shows_no_key():
+    files = s3({"aws.credentials.provider": SIMPLE, "bucket.sales.secret.key": "hunter3"})
+    options = dict(files.s3_options)
+    assert (options["endpoint_override"], options["secret_key"]) == ("127.0.0.1:9", "hunter3")
+    assert "hunter" not in repr(files)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"aws.credentials.provider": "org.apache.hadoop.fs.s3a.auth.AssumedRoleCredentialProvider"},
+        {"aws.credentials.provider": SIMPLE, "secret.key": ""},
+        {"proxy.host": "127.0.0.1"},
+    ],
+)
+def test_s3_is_left_to_spark_where_only_hadoop_can_sign_in(settings):
+    with pytest.raises(DirectReadUnsupported):
+        s3(settings)
 
 
 def test_repeated_text_is_measured_at_its_decoded_size(tmp_path):
     file, request = stored(tmp_path / "t.parquet", pa.table({"text": ["x" * 2_000] * 1_000}))
-    assert inspect(file, request)[0].bytes >= 2_000 * 1_000
+    assert ParquetReader(file, request).groups[0].bytes >= 2_000 * 1_000
 
 
 @pytest.mark.parametrize(
-    "columns",
+    "kind",
     [
-        {"x": pa.array([1], pa.timestamp("ns"))},
-        {"x": pa.array([[{"a": 1}]])},
-        {"x": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int64()))},
-        {"x": [1], "X": [2]},
+        pa.timestamp("us"),
+        pa.date32(),
+        pa.list_(pa.struct({"a": pa.int8()})),
+        pa.map_(pa.string(), pa.int8()),
     ],
 )
-def test_files_on_which_readers_may_differ_are_not_read_directly(tmp_path, columns):
-    with pytest.raises(DirectReadUnsupported):
-        inspect(*stored(tmp_path / "t.parquet", pa.table(columns)))
+def test_types_on_which_readers_may_differ_come_from_spark(kind):
+    assert not arrow_types.is_stored_plainly(kind)
+
+
+def test_a_file_with_two_columns_of_one_name_is_not_read_directly(tmp_path):
+    with pytest.raises(DirectReadUnsupported, match="two columns"):
+        ParquetReader(*stored(tmp_path / "t.parquet", pa.table({"x": [1], "X": [2]})))
 
 
 def test_an_encrypted_footer_is_not_read_directly(tmp_path):
     file, request = stored(tmp_path / "t.parquet", pa.table({"x": [1]}))
     (tmp_path / "t.parquet").write_bytes(b"PARE" + bytes(20) + b"PARE")
-    with pytest.raises(DirectReadUnsupported, match="encrypted"):
-        inspect(file, request)
+    with pytest.raises(DirectReadUnsupported, match="pyarrow raised"):
+        ParquetReader(file, request)
 
 
 @pytest.mark.parametrize(

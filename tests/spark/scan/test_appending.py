@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from pyspark.ml.linalg import VectorUDT
@@ -9,15 +10,24 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from nmfspark.errors import InputError
-from nmfspark.spark.scan.plan import map_rows, plan_scan
-from tests.spark.scanned import every_type, table_of
+from nmfspark.spark.scan.appending import with_computed
+from nmfspark.spark.scan.plan import plan_scan
+from tests.spark.scanned import every_type, table_of, write_arrow
+
+
+def map_rows(df, compute, added):
+    return with_computed(df, df.columns, compute, added)
 
 
 def count_rows(batch):
     return [pa.array(range(batch.num_rows), pa.int64())]
 
 
-def test_map_rows_leaves_every_column_untouched(spark):
+def plan_of(df):
+    return df._jdf.queryExecution().executedPlan().toString()
+
+
+def test_appending_leaves_every_column_untouched(spark):
     df = every_type(spark).select(
         "*",
         F.expr("map('k', moment)").alias("a.b"),
@@ -37,9 +47,9 @@ def test_map_rows_leaves_every_column_untouched(spark):
     assert [row[:-1] for row in out.collect()] == [(*row, row.vector) for row in df.collect()]
 
 
-def test_map_rows_follows_a_delta_table_unless_it_is_pinned(spark, tmp_path):
+def test_appending_follows_a_delta_table_unless_it_is_pinned(spark, tmp_path):
     def is_direct(df):
-        return "Range" in df._jdf.queryExecution().analyzed().toString()
+        return any(sign in plan_of(df) for sign in ("Range", "row_index"))
 
     spark.range(3).write.format("delta").save(str(tmp_path))
     latest, pinned = (
@@ -54,7 +64,7 @@ def test_map_rows_follows_a_delta_table_unless_it_is_pinned(spark, tmp_path):
     assert (pinned.count(), is_direct(pinned)) == (3, True)
 
 
-def test_map_rows_keeps_char_and_varchar(spark):
+def test_appending_keeps_char_and_varchar(spark):
     spark.sql("CREATE TABLE padded (a char(3), b varchar(3)) USING parquet")
     spark.sql("INSERT INTO padded VALUES ('x', 'y')")
     df = spark.table("padded")
@@ -65,14 +75,49 @@ def test_map_rows_keeps_char_and_varchar(spark):
     spark.sql("DROP TABLE padded")
 
 
-def test_map_rows_names_a_column_that_arrow_cannot_carry(spark):
+def test_appending_names_a_column_that_arrow_cannot_carry(spark):
     with pytest.raises(InputError, match="'age' has type interval"):
         map_rows(spark.sql("SELECT INTERVAL 1 YEAR AS age"), count_rows, T.StructType())
 
 
-def test_map_rows_on_a_stream(spark, numbers, tmp_path):
+def test_appending_on_a_stream(spark, numbers, tmp_path):
     stream = spark.readStream.schema("id long, x double").parquet(os.path.dirname(numbers))
     out = map_rows(stream, lambda batch: [batch.column("x")], T.StructType().add("y", "double"))
     writer = out.writeStream.format("memory").queryName("streamed").trigger(availableNow=True)
     writer.option("checkpointLocation", str(tmp_path)).start().awaitTermination()
     assert sorted(spark.table("streamed").collect()) == [(i, i / 2, i / 2) for i in range(10)]
+
+
+@pytest.mark.parametrize("file_format", ["parquet", "delta"], ids=["direct", "through Spark"])
+def test_later_filters_and_choices_of_columns_reach_the_scan(spark, tmp_path, file_format):
+    if not hasattr(F, "arrow_udf"):
+        pytest.skip("Spark has Arrow UDFs from 4.1")
+    rows = "id", "id / 2 AS x", "'unread' AS note", "INTERVAL 1 YEAR AS age"
+    spark.range(50).selectExpr(*rows[: 3 if file_format == "delta" else 4]).write.save(
+        str(tmp_path), file_format, "overwrite"
+    )
+    df = spark.read.load(str(tmp_path), file_format)
+
+    def double(batch):
+        assert batch.schema.names == ["x"]
+        return [pa.array(2 * batch["x"].to_numpy())]
+
+    out = with_computed(df, ["x"], double, T.StructType().add("y", "double"))
+    assert out.columns == [*df.columns, "y"]
+    one = out.where(df.id == 7).select(df.id, "y")
+    assert one.collect() == [(7, 7.0)]
+    assert "EqualTo(id,7)" in plan_of(one)
+    assert "note" not in plan_of(one)
+    assert "Python" not in plan_of(out.select("id", "note"))
+    assert sorted(out.where("y > 47").select("id", "y").collect()) == [(48, 48.0), (49, 49.0)]
+
+
+def test_two_appended_columns_survive_a_sort_and_a_join(spark, tmp_path):
+    ids = np.arange(30_000)
+    path = write_arrow(tmp_path / "t.parquet", {"id": ids, "x": ids / 2}, row_group_size=7_000)
+    out = spark.read.parquet(path)
+    for name in "yz":
+        out = with_computed(out, ["x"], lambda b: [b["x"]], T.StructType().add(name, "double"))
+    last = out.orderBy(F.desc("id")).select("id", "y", "z").take(2)
+    assert last == [(29_999, 14_999.5, 14_999.5), (29_998, 14_999.0, 14_999.0)]
+    assert out.alias("a").join(out.alias("b"), "id").where("a.y = b.z").count() == len(ids)
