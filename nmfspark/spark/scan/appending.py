@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -22,6 +23,7 @@ from nmfspark.spark.scan.plan import plan_positions, schema_of
 
 Compute: TypeAlias = Callable[[pa.RecordBatch], list[pa.Array]]
 _RESULT = "nmfspark/result"
+_COLUMNAR_INPUT = "spark.sql.execution.arrow.pythonUDF.columnarInput.enabled"
 
 
 def with_computed(
@@ -58,6 +60,10 @@ def _by_udf(df: DataFrame, positions: list[int], compute: Compute, added: Struct
         def batches(sent: Sequence[pa.Array]) -> Batches:
             return bundles(iter([pa.record_batch(list(sent), list(map(str, range(len(sent)))))]))
 
+    # Spark 4.2 fails on ML vectors if a UDF takes a scan's columnar batches. The result is read
+    # after this call has ended, so the setting must stay.
+    with suppress(Exception):  # each platform refuses with its own type
+        df.sparkSession.conf.set(_COLUMNAR_INPUT, False)
     result = StructType([StructField(f"c{i}", field.dataType) for i, field in enumerate(added)])
     fields = arrow_schema(result)
     none = pa.array([], pa.struct(fields))
