@@ -14,7 +14,7 @@ COMPAT_TESTS ?= tests/spark tests/sql/test_on_spark.py tests/store tests/workflo
 DIST ?= dist
 DEMO_TABLE := build/demo/breast-cancer.parquet
 
-.PHONY: reference install test test-slow test-operations test-compat dist lint demo guides bench bench-quality bench-defaults bench-explanations reproduce java
+.PHONY: reference install test test-slow test-operations test-compat dist lint demo guides bench bench-quality bench-defaults bench-explanations bench-supervision reproduce java
 .DELETE_ON_ERROR:
 
 install: $(INSTALLED) java
@@ -65,6 +65,9 @@ bench-defaults: install $(VENV)/.implicit
 bench-explanations: install
 	@$(BENCH) python -m benchmarks.explanations
 	@$(BENCH) python -m benchmarks.drift
+
+bench-supervision: install
+	@$(BENCH) python -m benchmarks.supervision
 
 reproduce: install
 	@$(BENCH) python -m benchmarks.reproduce $(if $(FULL),--full) \

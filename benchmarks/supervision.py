@@ -20,6 +20,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks import evaluation
 from benchmarks.harness import DATA, SCRATCH, show
 from benchmarks.quality import DEEP, MODELS
 from nmfspark.sklearn.estimator import estimator_class
@@ -173,6 +174,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=list(TABLES), default=list(TABLES))
     parser.add_argument("--methods", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--no-spark", action="store_true", help="leave out evaluate on Telco")
     flags = parser.parse_args()
     aucs = []
     for name in flags.tables:
@@ -185,6 +187,9 @@ def main() -> None:
     for method in mean.index.intersection(_PROBED):
         gain = mean[f"{method}, few"] - mean[f"{method}, few, unsupervised"]
         show(f"{method}: AUC less the unsupervised factors'", gain, at_least=0)
+    if "telco" in flags.tables and not flags.no_spark:
+        print(evaluation.telco.__doc__)
+        evaluation.telco()
 
 
 if __name__ == "__main__":

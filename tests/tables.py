@@ -70,3 +70,11 @@ def customers(rows=600, seed=0):
         plan=np.array(["gold", "silver", "basic"])[group],
         paper=np.where(random.random(rows) < 0.5, "yes", "no"),
     )
+
+
+def hidden_signal(rows, seed=0):
+    """A table of rank 3 with noise, and a signal that lies only in two columns' own noise."""
+    values = planted(rows, 12, seed=seed)
+    noise = np.random.default_rng(seed + 100).normal(size=(rows, 2))
+    values[:, -2:] = values[:, :1] + 0.3 * values[:, 0].std() * noise
+    return values, (noise[:, 0] - noise[:, 1]) / np.sqrt(2)

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from nmfspark.credentials import recorded_settings
 from nmfspark.evaluation.names import CLASSIFICATION, CLUSTERING, LEVEL, REGRESSION, UNREDUCED
 from nmfspark.evaluation.ranking import scale_note
+from nmfspark.model.explanations.effects import MEANING, effect_texts
 from nmfspark.model.overview import top_features
 from nmfspark.report import evaluation_plots, run_plots
 from nmfspark.report.data import EvaluationData, RunData, named, rank_curve
@@ -71,6 +72,8 @@ def _run_context(data: RunData) -> dict[str, Any]:
         "label_map": segments and data.row.label and plot_embedding(data, by="label"),
         "projection": project(data.sample.embedding),
         "factors": _factors(data),
+        "effects": effect_texts(data.model)[:_MAX_FACTORS] if data.model else [],
+        "effect_meaning": MEANING,
         "signed": data.loadings is not None and bool((data.loadings.to_numpy() < 0).any()),
         "totals": {name: named(data.metrics, name)["value"].sum() for name in figures},
     }

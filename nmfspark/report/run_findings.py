@@ -105,7 +105,7 @@ def _labels(data: RunData) -> Finding | None:
             f"{percent(agreed)} of these rows have the same label as their nearest neighbour on "
             f"all the factors. By chance, {percent(chance)} would."
         )
-    if method_class(data.row.method).supervised:
+    if data.model.layout.label if data.model else method_class(data.row.method).supervised:
         detail += f" {data.row.method} learnt from these labels, so new rows may do worse."
     if strength < _WEAK_LINK:
         return Finding(f"Nearby rows are little more alike in {label} than any two rows.", detail)

@@ -41,8 +41,8 @@ class N2MFN2(Estimator):
         Most passes over all rows; if unset, 50, or 150 a stage in the paper recipe.
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
-        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision
-        0.01, or 0.001 in n2mfn2.
+        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision,
+        1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
@@ -100,8 +100,8 @@ class DN3MF(Estimator):
         Most passes over all rows; if unset, 50, or 150 a stage in the paper recipe.
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
-        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision
-        0.01, or 0.001 in n2mfn2.
+        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision,
+        1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
@@ -165,8 +165,8 @@ class MDSRNMF(Estimator):
         Most passes over all rows; if unset, 50, or 150 a stage in the paper recipe.
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
-        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision
-        0.01, or 0.001 in n2mfn2.
+        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision,
+        1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
@@ -230,8 +230,8 @@ class IGMDSRNMF(Estimator):
         Most passes over all rows; if unset, 50, or 150 a stage in the paper recipe.
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
-        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision
-        0.01, or 0.001 in n2mfn2.
+        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision,
+        1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.
@@ -295,8 +295,8 @@ class IGMDSRRNMF(Estimator):
         Most passes over all rows; if unset, 50, or 150 a stage in the paper recipe.
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
-        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision
-        0.01, or 0.001 in n2mfn2.
+        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision,
+        1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.
@@ -360,8 +360,8 @@ class Autoencoder(Estimator):
         Most passes over all rows; if unset, 50, or 150 a stage in the paper recipe.
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
-        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision
-        0.01, or 0.001 in n2mfn2.
+        5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision,
+        1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.

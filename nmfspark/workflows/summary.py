@@ -10,6 +10,7 @@ from nmfspark.data.table import TableStats
 from nmfspark.errors import quoted_list
 from nmfspark.model.column_drift import figure_text
 from nmfspark.model.explanations.descriptions import descriptions
+from nmfspark.model.explanations.effects import MEANING, effect_texts
 from nmfspark.model.explanations.labels import labels_to_show
 from nmfspark.model.fitted import NEEDS_REFIT, Model, factor_names
 from nmfspark.model.method import Metric, Training
@@ -53,6 +54,7 @@ class Run:
     def __str__(self) -> str:
         sections = [
             _aligned(self._segments()),
+            _aligned(self._effects()),
             "\n".join(self.notes),
             _aligned(self._facts()),
             _aligned(self._places()),
@@ -60,7 +62,15 @@ class Run:
         return "\n\n".join(filter(None, sections))
 
     def _repr_html_(self) -> str:
-        return as_html({**self._segments(), **self._facts(), **self._places()}, self.notes)
+        effects = as_html(self._effects()) if self._effects() else ""
+        facts = as_html({**self._facts(), **self._places()}, self.notes)
+        return as_html(self._segments()) + effects + facts
+
+    def _effects(self) -> dict[str, str]:
+        texts = effect_texts(self.fitted)[:_MAX_SEGMENTS]
+        made_of = factor_lines(self.fitted).items() if texts else ()
+        lines = {name: f"{text} ({loadings})" for (name, loadings), text in zip(made_of, texts)}
+        return {"Effects": f"of {MEANING}:"} | lines if lines else {}
 
     def _segments(self) -> dict[str, str]:
         return segment_lines(self.fitted, self.row.label)

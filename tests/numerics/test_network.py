@@ -14,6 +14,7 @@ from nmfspark.blocks.matrix import SparseRows, dense
 from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.methods.registry import make_method
 from nmfspark.numerics.cost import Objective
+from nmfspark.numerics.head import HEAD, Head
 from nmfspark.numerics.network import Network
 
 ROWS, WIDTH, K = 12, 7, 2
@@ -54,11 +55,46 @@ def test_gradients_match_central_differences(wiring, gappy):
         network = Network(wiring, {name: abs(array) for name, array in network.weights.items()})
     tie = 0.2 if len(wiring.layers) == 2 else 0
     objective = Objective(0.7, tie, anchor=0.3, start=random_network(wiring, seed=2).weights)
+    assert_true_gradients(network, block, objective)
 
+
+def with_head(name, classes):
+    """A supervised network, and rows of which a third have no label."""
+    random, wiring = np.random.default_rng(3), make_method(name, {"supervision": 1}).wiring
+    head = Head(classes, 5, 2, (0.5, 1, 2) if classes == 3 else (), weight=1.5, error=0.6)
+    weights = random_network(wiring).weights | {HEAD: random.normal(size=(K + 1, classes or 1))}
+    labels = random.integers(0, classes, ROWS) if classes else random.normal(5, 2, ROWS)
+    labels[::3] = -1 if classes else np.nan
+    return Network(replace(wiring, head=head), weights), replace(sparse_block(True), labels=labels)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_the_heads_gradients_match_central_differences(name, classes):
+    network, block = with_head(name, classes)
+    objective = Objective(0.7, start=random_network(network.wiring, seed=2).weights, prior=0.4)
+    assert_true_gradients(network, block.densified(), objective)
+    assert_same_sums(sum_arrays(map(network.sums, block.tiles(5))), network.sums(block.densified()))
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_the_heads_loss_is_the_formula_over_the_labelled_rows(classes):
+    network, block = with_head("autoencoder", classes)
+    known = block[np.flatnonzero(np.arange(ROWS) % 3)]
+    scores = network.encode(known.values) @ network.weights[HEAD][:-1] + network.weights[HEAD][-1]
+    if classes:
+        losses = np.log(np.exp(scores).sum(axis=1)) - scores[np.arange(len(known)), known.labels]
+        losses *= np.array([0.5, 1, 2])[known.labels]
+    else:
+        losses = (scores[:, 0] - (known.labels - 5) / 2) ** 2 / 2
+    assert network.sums(block)["label_loss"] == pytest.approx(1.5 * 0.6 * losses @ known.weights)
+
+
+def assert_true_gradients(network, block, objective):
     def cost(name, index, change):
         weights = {each: array.copy() for each, array in network.weights.items()}
         weights[name][index] += change
-        moved = Network(wiring, weights)
+        moved = Network(network.wiring, weights)
         return objective.cost(moved, moved.sums(block)).total
 
     for name, gradient in objective.cost(network, network.sums(block)).gradients.items():

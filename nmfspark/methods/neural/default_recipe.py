@@ -107,16 +107,14 @@ class DefaultRecipe(Recipe):
             return self._fit_sample(revived, sample, objective, "revival")
         return network
 
+    def _relaxed_start(self) -> Arrays:
+        folding, k, seed = self.training.folding, self.training.k, self.training.seed
+        assert folding is not None
+        return starts.from_principal_axes(self.sample.block, folding, k, seed)
+
     def _deep_start(self) -> Network:
-        training = self.training
-        if self.wiring.bounded:
-            shallow = self._shallow_start().weights
-        else:
-            assert training.folding is not None
-            shallow = starts.from_principal_axes(
-                self.sample.block, training.folding, training.k, training.seed
-            )
-        return starts.deepened(shallow, self.wiring, self.widths, training.seed)
+        shallow = self._shallow_start().weights if self.wiring.bounded else self._relaxed_start()
+        return starts.deepened(shallow, self.wiring, self.widths, self.training.seed)
 
     def _fit_deep(self, start: Network) -> Network:
         sample = self._filled(start)

@@ -28,7 +28,7 @@ _RATE = 0.2  # over √n, which is the size of a weight
 _EPSILON = 0.03
 _FOLLOW = 0.02  # share of the way to a batch's error that `Head.error` moves
 _WORK = 4e7  # steps × weights
-MIN_STEPS, _MAX_STEPS, _MAX_EPOCHS = 50, 3000, 200
+MIN_STEPS, _MAX_STEPS, MAX_EPOCHS = 50, 3000, 200
 
 
 def descend(
@@ -87,7 +87,7 @@ def anneal(
 ) -> Network:
     """Mini-batch Adam, at a rate that rises briefly and then falls to 0."""
     wiring, batches = network.wiring, mini_batches(sample, pace.batch_rows)
-    epochs = min(int(np.ceil(pace.steps / len(batches))), _MAX_EPOCHS)
+    epochs = min(int(np.ceil(pace.steps / len(batches))), MAX_EPOCHS)
     progress = (np.arange(epochs * len(batches)) + 0.5) / (epochs * len(batches))
     rates = _RATE / np.sqrt(sample.width) * np.minimum(20 * progress, 1 - progress)
     adam, random = pace.adam, np.random.default_rng(seed)

@@ -16,8 +16,9 @@ from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.blocks.passes import Blocks
 from nmfspark.methods.neural import starts
 from nmfspark.methods.neural.default_recipe import DefaultRecipe
-from nmfspark.methods.neural.descent import MIN_STEPS, Pace, anneal, descend
-from nmfspark.methods.neural.label_start import LabelledRows
+from nmfspark.methods.neural.descent import MAX_EPOCHS, MIN_STEPS, Pace, anneal, descend
+from nmfspark.methods.neural.label_start import with_label_factors
+from nmfspark.methods.neural.labelled_rows import LabelledRows
 from nmfspark.methods.neural.look_ahead import has_rows_enough
 from nmfspark.model.method import LABEL_EFFECTS
 from nmfspark.numerics import nmf
@@ -30,9 +31,10 @@ from nmfspark.numerics.spectrum import row_shares
 _WEIGHT = 3.0  # that multiple, at a supervision of 1
 _EXACT = 1e-4  # share of the energy; without a floor, the label would count for nothing
 # The prior, against the sum of the labelled rows' losses: for a plain label, and for noise.
-_LEAST_PRIOR, _NOISE_PRIOR = 3.0, 100.0
+_LEAST_PRIOR, _NOISE_PRIOR = 3.0, 120.0
 _MOST_PRIOR = 0.15  # of that sum by chance; a few rows could never overcome more
-_ROUNDS, _STEPS, _TOL = 2, 13, 3e-4  # each round measures the curvature anew
+_USUAL_EPOCHS = 40  # a deep encoder that sees each label more often needs a firmer one
+_ROUNDS, _TOL = (10, 16), 3e-4  # steps; each round measures the curvature anew
 _BATCH_ROWS = 512
 _EPSILON = 1e-3  # of the error
 _HEAD_SPEED = 4.0  # its weights are far larger than the network's
@@ -56,11 +58,12 @@ class SupervisedRecipe(DefaultRecipe):
         if not is_shallow:
             pace = self._pace(network)
             return anneal(network, sample, objective, pace, self.training.seed, record), start
-        rows, losses = Blocks.of(sample), []
-        for _ in range(_ROUNDS):
+        rows = Blocks.of(sample)
+        losses: list[float] = []
+        for steps in _ROUNDS if self._labelled.head.classes > 2 else _ROUNDS[:1]:
             curvature = self._curvature(network, sample, objective)
             network, settled = descend(
-                network, rows, objective, curvature, _STEPS, _TOL, lambda x, _: losses.append(x)
+                network, rows, objective, curvature, steps, _TOL, lambda x, _: losses.append(x)
             )
             if settled:
                 break
@@ -78,10 +81,16 @@ class SupervisedRecipe(DefaultRecipe):
             network = self._fit_sample(network, self._filled(network), objective, "warm start")
         else:
             network = super()._shallow_start()
-        if self._labelled.head.classes > 2:  # one factor cannot tell these apart
-            return network
-        values = self._filled(network, self._labelled.block).values
-        return self._labelled.with_label_factor(network, values, self._axes)
+        return Network(starts.SHALLOW, self._with_label_factors(network.weights))
+
+    def _relaxed_start(self) -> Arrays:
+        return self._with_label_factors(super()._relaxed_start())
+
+    def _with_label_factors(self, shallow: Arrays) -> Arrays:
+        rows, relu = self._labelled.block, bool(self.wiring.bounded)
+        if relu:
+            rows = self._filled(Network(starts.SHALLOW, shallow), rows)
+        return with_label_factors(shallow, relu, self._labelled, rows.values, self._axes)
 
     def _look_ahead_rows(self, network: Network, sample: Block) -> Block | None:
         usable = super()._look_ahead_rows(network, sample) and has_rows_enough(self.large)
@@ -99,7 +108,7 @@ class SupervisedRecipe(DefaultRecipe):
     def _with_head(self, network: Network) -> Network:
         labelled, codes = self._labelled, self._labelled_codes(network)
         weights = labelled.head_for(codes)
-        self._left = min(labelled.loss(weights, codes) / labelled.loss_by_chance, 1)
+        self._left = min(labelled.left(weights, codes), 1)
         sums = Blocks.of(self._filled(network)).sum(network.sums)
         error = max(float(sums["loss"] / sums["rows"]), _EXACT * self.data.energy)
         head = replace(labelled.head, weight=self._weight / labelled.share_of_sample, error=error)
@@ -118,6 +127,8 @@ class SupervisedRecipe(DefaultRecipe):
         labelled = self._labelled
         count = max(labelled.share_of_sample * rows, int(is_labelled(self.large.labels).sum()))
         prior = (_LEAST_PRIOR + _NOISE_PRIOR * self._left**4) / count
+        if len(self.wiring.encoder) > 1:
+            prior *= max(self._visits / len(self.large) / _USUAL_EPOCHS, 1)
         prior = min(prior, _MOST_PRIOR * labelled.loss_by_chance) * self._weight
         return replace(super()._objective(start, rows), anchor=0, start=start.weights, prior=prior)
 
@@ -130,11 +141,14 @@ class SupervisedRecipe(DefaultRecipe):
             biases=self.wiring.reader_biases,
             speeds={HEAD: _HEAD_SPEED},
         )
-        visits = _VISITS
-        if self.wiring.decodes_linearly:
-            visits = min(_LINEAR_EPOCHS * self.sample.distinct_rows, _LINEAR_VISITS)
-        steps = max(min(visits, _WORK / network.size) / _BATCH_ROWS, MIN_STEPS)
+        steps = max(min(self._visits, _WORK / network.size) / _BATCH_ROWS, MIN_STEPS)
         return Pace(adam, _BATCH_ROWS, steps)
+
+    @property
+    def _visits(self) -> float:
+        if self.wiring.decodes_linearly:
+            return min(_LINEAR_EPOCHS * self.sample.distinct_rows, _LINEAR_VISITS)
+        return min(MAX_EPOCHS * len(self.large), _VISITS)
 
     def _arrays(self, network: Network) -> Arrays:
         """With what one deviation more of each code does to the label, the others held still."""
@@ -143,7 +157,7 @@ class SupervisedRecipe(DefaultRecipe):
         effects = weights[:-1] * labelled.deviations(codes)[:, None].astype(float) * head.deviation
         if head.classes:  # each class against the mean of the others
             effects = (effects - effects.mean(axis=1, keepdims=True)) / (1 - 1 / head.classes)
-        self.training.record("label_loss", labelled.loss(weights, codes) / labelled.loss_by_chance)
+        self.training.record("label_loss", labelled.left(weights, codes))
         return super()._arrays(network) | {LABEL_EFFECTS: effects}
 
     def _labelled_codes(self, network: Network) -> Array:

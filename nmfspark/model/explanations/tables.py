@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from nmfspark.model.explanations.descriptions import descriptions, sources_of
+from nmfspark.model.explanations.effects import effect_texts
 from nmfspark.model.fitted import Model, factor_names
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ def factor_table(model: Model) -> pd.DataFrame:
         "share": model.require_explanations().segments.shares,
         "stability": np.nan if model.stabilities is None else model.stabilities,
     }
+    if effects := effect_texts(model):
+        columns["label_effect"] = effects
     return pd.DataFrame(columns, index)
 
 
