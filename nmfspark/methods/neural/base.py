@@ -60,7 +60,7 @@ class Neural(Method):
         None,
         "Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset, "
         "5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With "
-        "supervision, 1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.",
+        "supervision, 1e-3 in n2mfn2, 2e-3 in dn3mf, and else 0.01.",
         kind=float, low=0,
     )  # fmt: skip
     penalty: float = option(0.1, PENALTY_HELP, low=0)
@@ -111,7 +111,7 @@ class Neural(Method):
             if not sample.whole or len(sample.block) > _SAMPLE_ROWS:
                 least = max(4 * data.width, _ROWS_PER_FACTOR * training.k)
                 sample = thinned(sample, max(_STARTING_ROWS, least))
-            if self.decodes_linearly:  # passes gain little and slowly once the sample is fitted
+            if len(self.wiring.decoder) == 1:  # only a deep decoder gains much from more passes
                 usual_tol = 1e-3 if self.wiring == SHALLOW else 1e-2
         return recipe(
             self.wiring,
