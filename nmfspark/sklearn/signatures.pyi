@@ -42,7 +42,7 @@ class N2MFN2(Estimator):
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
         5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision,
-        1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.
+        2e-3 in n2mfn2 and dn3mf, and else 0.01.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
@@ -101,7 +101,7 @@ class DN3MF(Estimator):
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
         5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision,
-        1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.
+        2e-3 in n2mfn2 and dn3mf, and else 0.01.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
@@ -166,7 +166,7 @@ class MDSRNMF(Estimator):
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
         5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision,
-        1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.
+        2e-3 in n2mfn2 and dn3mf, and else 0.01.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.1.
@@ -231,7 +231,7 @@ class IGMDSRNMF(Estimator):
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
         5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision,
-        1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.
+        2e-3 in n2mfn2 and dn3mf, and else 0.01.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.
@@ -296,7 +296,7 @@ class IGMDSRRNMF(Estimator):
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
         5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision,
-        1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.
+        2e-3 in n2mfn2 and dn3mf, and else 0.01.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.
@@ -361,7 +361,7 @@ class Autoencoder(Estimator):
     tol
         Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset,
         5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With supervision,
-        1e-3 in n2mfn2, and 0.01 in mdsr-nmf and ig-mdsr-nmf.
+        2e-3 in n2mfn2 and dn3mf, and else 0.01.
     penalty
         λ, the weight of the pull of the product of all layers towards the identity. Default:
         0.0.

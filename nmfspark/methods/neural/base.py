@@ -9,8 +9,6 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from math import prod
-from typing import ClassVar
 
 import numpy as np
 
@@ -19,7 +17,6 @@ from nmfspark.blocks.matrix import Array, Arrays, row_energy
 from nmfspark.blocks.passes import Blocks
 from nmfspark.blocks.sampling import Sample
 from nmfspark.errors import InputError
-from nmfspark.limits import MAX_WEIGHTS
 from nmfspark.methods.neural.default_recipe import IMPUTER, OFFSETS, REFILLS, DefaultRecipe
 from nmfspark.methods.neural.labelled_sample import thinned, with_enough_labels
 from nmfspark.methods.neural.paper_recipe import PaperRecipe
@@ -28,7 +25,7 @@ from nmfspark.methods.neural.starts import SHALLOW
 from nmfspark.methods.neural.supervised_recipe import SupervisedRecipe
 from nmfspark.model.method import Method, Training
 from nmfspark.model.output_map import OutputMap
-from nmfspark.numerics.network import Layer, Network, Wiring
+from nmfspark.numerics.network import Network, Wiring
 from nmfspark.options import option
 
 PENALTY_HELP = "λ, the weight of the pull of the product of all layers towards the identity."
@@ -38,8 +35,6 @@ _STARTING_ROWS = 6_144  # of those, for the start that supervised training then 
 _MAX_SAMPLE_ROWS = 50_000  # for very wide tables, whose rare columns need more rows
 _ROWS_PER_FACTOR = 25  # the least for which the scan's own sample will do
 _MAX_REBUILT_CELLS = 1 << 25  # of a sample, where the output has to be formed cell by cell
-_SPARE_UNITS = 32  # beyond k, in the first hidden layer
-_SPARE_WEIGHTS = 1 << 19  # what those may add on a wide table
 KNEE = 0.25  # share of an offset; the sample's lowest lifted code is above a third of it
 
 
@@ -60,7 +55,7 @@ class Neural(Method):
         None,
         "Stop once the loss falls by less than this share; 0 runs all of max_epochs. If unset, "
         "5e-4; 2e-3 where the decoder is not linear; 1e-6 in the paper recipe. With "
-        "supervision, 1e-3 in n2mfn2, 2e-3 in dn3mf, and else 0.01.",
+        "supervision, 2e-3 in n2mfn2 and dn3mf, and else 0.01.",
         kind=float, low=0,
     )  # fmt: skip
     penalty: float = option(0.1, PENALTY_HELP, low=0)
@@ -112,7 +107,7 @@ class Neural(Method):
                 least = max(4 * data.width, _ROWS_PER_FACTOR * training.k)
                 sample = thinned(sample, max(_STARTING_ROWS, least))
             if len(self.wiring.decoder) == 1:  # only a deep decoder gains much from more passes
-                usual_tol = 1e-3 if self.wiring == SHALLOW else 1e-2
+                usual_tol = 2e-3 if self.wiring == SHALLOW else 1e-2
         return recipe(
             self.wiring,
             self.hidden_widths(data.width, training),
@@ -180,76 +175,6 @@ class Neural(Method):
         if self.wiring.ends_linearly:
             return rows
         return min(rows, max(_MAX_REBUILT_CELLS // data.width, 4 * training.k))
-
-
-@dataclass(frozen=True)
-class Deep(Neural):
-    usual_depth: ClassVar[int]
-    guided: ClassVar[bool] = False  # every encoder layer after the first also receives X
-    coding_function: ClassVar[str] = "relu"  # in the default recipe
-
-    depth: int | None = option(
-        None, "Encoder layers, the codes included; the thesis's number if unset.",
-        kind=int, low=2, high=8,
-    )  # fmt: skip
-    widths: tuple[int, ...] | None = option(
-        None, "Units in each hidden layer before the codes; sized to the table if unset.",
-        kind=int, low=1, many=True,
-    )  # fmt: skip
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.depth and self.widths and len(self.widths) != self.depth - 1:
-            raise InputError(
-                f"{self.name} with depth {self.depth} has {self.depth - 1} hidden layer(s), but "
-                f"widths lists {len(self.widths)}. Give widths alone."
-            )
-
-    @property
-    def layer_count(self) -> int:
-        return len(self.widths) + 1 if self.widths else self.depth or self.usual_depth
-
-    @property
-    def encoder(self) -> tuple[Layer, ...]:
-        # ELU is steadier, but so nearly linear that it learns a label far more slowly.
-        hidden = "relu" if self.supervision else "elu"
-        functions = [hidden] * (self.layer_count - 1) + [self.coding_function]
-        return tuple(
-            Layer(
-                f"V{number}",
-                "sigmoid" if self.paper else function,
-                bias=None if self.paper else f"b{number}",
-                guide=f"G{number}" if self.guided and number > 1 else None,
-            )
-            for number, function in enumerate(functions, 1)
-        )
-
-    def hidden_widths(self, width: int, training: Training) -> tuple[int, ...]:
-        k = training.k
-        if not self.widths and not self.paper:
-            return self._usual_widths(width, k)
-        depth, span = self.layer_count, len(training.features) - k
-        widths = self.widths or tuple(k + span * left // depth for left in range(depth - 1, 0, -1))
-        if min(widths) < k and not (self.paper or self.guided):
-            raise InputError(
-                f"The codes of {self.name} pass through every layer, so widths must be at least "
-                f"k = {k}, not {min(widths)}."
-            )
-        largest = max(map(prod, self.wiring.shapes(width, widths, k).values()))
-        if largest > 2 * MAX_WEIGHTS:  # that limit counts unfolded features
-            raise InputError(
-                f"Hidden widths of {list(widths)} give {self.name} a layer of {largest:,} weights, "
-                f"past the limit of {2 * MAX_WEIGHTS:,}. Set the option widths lower."
-            )
-        return widths
-
-    def _usual_widths(self, width: int, k: int) -> tuple[int, ...]:
-        # Hidden units do nothing for a linear decoder. Otherwise it shares them with the head.
-        tasks = 2 if self.supervision and not self.decodes_linearly else 1
-        spare = min(tasks * _SPARE_UNITS, max(_SPARE_WEIGHTS // width, 4))
-        # A guided network's codes bypass the hidden layers, which then need no k units for them.
-        passing = min(k, spare) if self.guided else k
-        return (passing + spare,) * (self.layer_count - 1)
 
 
 def _lifted(codes: Array, offsets: Array) -> Array:

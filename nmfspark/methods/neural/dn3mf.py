@@ -11,7 +11,7 @@ from functools import reduce
 import numpy as np
 
 from nmfspark.blocks.matrix import Array, Arrays
-from nmfspark.methods.neural.base import Deep
+from nmfspark.methods.neural.deep import Deep
 from nmfspark.numerics.network import Layer, Wiring
 
 

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nmfspark.methods.neural.base import PENALTY_HELP, Deep
+from nmfspark.methods.neural.base import PENALTY_HELP
+from nmfspark.methods.neural.deep import Deep
 from nmfspark.numerics.network import Layer, Wiring
 from nmfspark.options import option
 

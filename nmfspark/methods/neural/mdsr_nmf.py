@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nmfspark.methods.neural.base import Deep
+from nmfspark.methods.neural.deep import Deep
 from nmfspark.numerics.network import Layer, Wiring
 
 
