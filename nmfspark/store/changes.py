@@ -17,6 +17,7 @@ from nmfspark.store.output import ID_DOES_NOT_FIT
 from nmfspark.store.schemas import ScoringRow
 
 VERSION = "_commit_version"
+_ARRIVES = "_change_type IN ('insert', 'update_postimage')"
 _MAINTENANCE = re.compile(r"OPTIMIZE|VACUUM.*|SET TBLPROPERTIES|CHANGE COLUMNS?|COMPUTE STATS")
 _NO_HISTORY = re.compile(
     r"CHANGE_DATA|CHANGE_TABLE_FEED|CDC_RANGE|DELTA_MISSING_FILES|VERSIONS?_NOT_\w+|FILE_NOT_"
@@ -63,13 +64,18 @@ def between(source: DeltaTable, after: int, until: int) -> DataFrame:
     return source.read(**options)
 
 
+def counts(changes: DataFrame) -> tuple[int, int]:
+    """How many rows arrived, and how many departed. An update is both."""
+    arrived, both = changes.selectExpr(f"count_if({_ARRIVES})", "count(*)").collect()[0]
+    return arrived, both - arrived
+
+
 def new_rows(changes: DataFrame) -> DataFrame:
-    return changes.where(F.col("_change_type").isin("insert", "update_postimage"))
+    return changes.where(_ARRIVES)
 
 
 def removed_rows(changes: DataFrame, ids: Sequence[str]) -> DataFrame:
-    gone = changes.where(F.col("_change_type").isin("delete", "update_preimage"))
-    return gone.select(*map(quote, ids), VERSION)
+    return changes.where(f"NOT {_ARRIVES}").select(*map(quote, ids), VERSION)
 
 
 def current_rows(changes: DataFrame, ids: Sequence[str]) -> DataFrame:

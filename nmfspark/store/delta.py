@@ -13,10 +13,12 @@ from typing import Any
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StringType, StructType
+from pyspark.sql.types import StructType
 
 from nmfspark.locations import Location, literal, no_glob, quote
+from nmfspark.spark.runtime.frames import ArrowRows
 from nmfspark.spark.runtime.settings import temporary_conf
+from nmfspark.store.direct_write import written_directly
 
 _ATTEMPTS = 8
 _CONFLICT = re.compile(
@@ -83,14 +85,24 @@ class DeltaTable:
     def append(self, frame: DataFrame, partition: str | None = None) -> None:
         self._write(frame, "append", partition, {"mergeSchema": True})
 
-    def put(self, frame: DataFrame, partition: str, value: str, **options: Any) -> None:
-        """Make `frame` the rows where `partition` is `value`. Doing it twice leaves one copy."""
-        keyed = frame.select(F.lit(value).alias(partition), "*")
-        options |= {"replaceWhere": is_in(partition, [value]), "mergeSchema": True}
+    def put(self, rows: DataFrame | ArrowRows, partition: str, value: str, **options: Any) -> None:
+        """Make `rows` those where `partition` is `value`. Doing it twice leaves one copy."""
+        where, codec = is_in(partition, [value]), options.get("compression", "snappy")
+        if isinstance(rows, ArrowRows):
+            if written_directly(self.location, rows, {partition: value}, where, codec):
+                return
+            rows = rows.frame()
+        keyed = rows.select(F.lit(value).alias(partition), "*")
+        options |= {"replaceWhere": where, "mergeSchema": True}
         self._write(keyed, "overwrite", partition, options)
 
-    def replace(self, frame: DataFrame) -> None:
+    def replace(self, rows: DataFrame | ArrowRows) -> None:
         """Swap every row in one commit. Columns keep their comments."""
+        if isinstance(rows, ArrowRows) and written_directly(
+            self.location, rows, {}, "true", "snappy"
+        ):
+            return
+        frame = rows.frame() if isinstance(rows, ArrowRows) else rows
         before = self.schema() or StructType()
         # Replacing the schema also replaces a catalog's entry, so it is done only when needed.
         same = before.simpleString() == frame.schema.simpleString()
@@ -108,6 +120,10 @@ class DeltaTable:
 
     def delete(self, where: str) -> None:
         self.execute(f"DELETE FROM {self.location.sql} WHERE {where}")
+
+    def properties(self) -> dict[str, str]:
+        rows = self.spark.sql(f"SHOW TBLPROPERTIES {self.location.sql}").collect()
+        return {key: value.lower() for key, value in rows}
 
     def history(self, limit: int | None = None) -> DataFrame:
         return self.spark.sql(
@@ -169,9 +185,12 @@ class DeltaTable:
 
 def _with_plain_strings(frame: DataFrame) -> DataFrame:
     """Over Connect, a task's strings name their collation, which other Delta readers refuse."""
-    plain = {field.name for field in frame.schema if field.dataType == StringType()}
-    columns = [(quote(name), name in plain) for name in frame.columns]
-    return frame.selectExpr(*(f"CAST({c} AS STRING) AS {c}" if cast else c for c, cast in columns))
+    columns = []
+    for field in frame.schema:
+        name, kind = quote(field.name), field.dataType.simpleString()
+        has_text = "string" in kind and re.fullmatch(r"[\w<>:,]+", kind)
+        columns.append(f"CAST({name} AS {kind}) AS {name}" if has_text else name)
+    return frame.selectExpr(*columns)
 
 
 def files_under(spark: SparkSession, folder: Location) -> list[str] | None:

@@ -16,6 +16,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from nmfspark.blocks.matrix import dense
 from nmfspark.data.arrow import as_lists
 from nmfspark.data.packing import PackedBlock
+from nmfspark.data.table import TableStats
 from nmfspark.errors import InputError
 from nmfspark.model.fitted import Model
 from nmfspark.spark.engine.block_rows import ROW_SCHEMA, stored_blocks_of
@@ -23,19 +24,21 @@ from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.scoring import key_columns_of
 from nmfspark.spark.engine.storage import BLOCKS_PER_FILE, Staging
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.frames import ArrowRows
 from nmfspark.store.delta import is_in
 from nmfspark.store.schemas import RunRow
 from nmfspark.store.tables import Tables
 
 _COLUMNS = ["first_row", "rows", "checksum", "block", "carried"]
 # Floats barely compress, and trying takes longer than writing them.
-_BLOCK_OPTIONS = {"maxRecordsPerFile": BLOCKS_PER_FILE, "compression": "uncompressed"}
+_BLOCK_OPTIONS = {"maxRecordsPerFile": BLOCKS_PER_FILE, "compression": "none"}
 
 
 def write_folded(tables: Tables, input_id: str, cached: CachedBlocks) -> None:
     schema = from_arrow_schema(pa.schema([ROW_SCHEMA.field(name) for name in _COLUMNS]))
-    blocks = cached.source().map(lambda rows: (row.select(_COLUMNS) for row in rows), schema)
-    tables["folded"].put(blocks, "input_id", input_id, **_BLOCK_OPTIONS)
+    blocks = cached.source().then(lambda rows: (row.select(_COLUMNS) for row in rows))
+    size = int(4 * TableStats.from_arrays(cached.summary).cells) + cached.rows
+    tables["folded"].put(ArrowRows(blocks, schema, size), "input_id", input_id, **_BLOCK_OPTIONS)
 
 
 def drop_folded(tables: Tables, input_ids: Collection[str]) -> None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -13,9 +14,11 @@ from pyspark.sql import types as T
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.locations import Location, literal, quote
 from nmfspark.model.fitted import Model, factor_names
-from nmfspark.spark.engine.explanations import EXPLANATION_TYPES
-from nmfspark.spark.engine.scoring import Scores
-from nmfspark.spark.runtime.frames import to_table
+from nmfspark.spark.engine.block_rows import StoredBlock
+from nmfspark.spark.engine.explanations import EXPLANATION_TYPES, explanation_column
+from nmfspark.spark.engine.scoring import ERROR, Scores, errors_of
+from nmfspark.spark.runtime.arrow_types import arrow_schema
+from nmfspark.spark.runtime.frames import ArrowRows, to_table
 from nmfspark.store.delta import DeltaTable, files_under
 from nmfspark.store.schemas import TABLES, RunRow, ScoringRow, Status, now
 from nmfspark.store.tables import Tables
@@ -100,9 +103,10 @@ class Output:
             if before != after and (not before or before.endswith(_OWN_COMMENT)):
                 self.table.set_comment(column, after)
 
-    def replace(self, rows: DataFrame, id_types: dict[str, T.DataType]) -> None:
+    def replace(self, rows: ArrowRows, id_types: dict[str, T.DataType]) -> None:
+        are_kept = all(rows.schema[name].dataType == kind for name, kind in id_types.items())
         try:
-            self.table.replace(with_id_types(rows, id_types))
+            self.table.replace(rows if are_kept else with_id_types(rows.frame(), id_types))
         except Exception as error:  # a JVM error's Python class depends on the platform
             if ID_DOES_NOT_FIT not in str(error):
                 raise
@@ -154,18 +158,24 @@ def with_id_types(rows: DataFrame, types: dict[str, T.DataType]) -> DataFrame:
 
 def output_rows(
     scores: Scores, ids: Sequence[str], run_id: str, explanations: Mapping[str, str]
-) -> DataFrame:
-    """`explanations` is what `Output.explanations_for` gave."""
-    scored = explanations if scores.model.explanations else ()
-    inner = _free_names(scored, (key.name for key in scores.keys))  # a label is among the keys
-    # The cast also drops the collation that a nested string has over Connect.
-    last = [
-        f"CAST({inner.get(kind, 'NULL')} AS {EXPLANATION_TYPES[kind].simpleString()}) AS {name}"
-        for kind, name in explanations.items()
-    ]
-    columns = [*map(quote, ids), *factor_names(scores.model.k), "error"]
-    rows = scores.frame(as_columns=True, explanations=inner)
-    return rows.selectExpr(*columns, f"{literal(run_id)} AS run_id", *last)
+) -> ArrowRows:
+    """`ids` are the scores' first keys. `explanations` is what `Output.explanations_for` gave."""
+    factors = [T.StructField(name, T.FloatType()) for name in factor_names(scores.model.k)]
+    last = [T.StructField(name, EXPLANATION_TYPES[kind]) for kind, name in explanations.items()]
+    kinds, count = dict(zip(explanations, arrow_schema(last).types)), len(ids)
+
+    def columns(stored: StoredBlock) -> list[pa.Array]:
+        assert stored.key_columns is not None
+        arrays, rows = stored.arrays, stored.rows
+        explained = [
+            explanation_column(arrays, kind) if kind in arrays else pa.nulls(rows, arrow_type)
+            for kind, arrow_type in kinds.items()
+        ]
+        keys, codes = stored.key_columns.columns[:count], arrays["embedding"].T.copy()
+        return [*keys, *codes, errors_of(stored), pa.repeat(run_id, rows), *explained]
+
+    run = T.StructField("run_id", T.StringType())
+    return scores.as_rows([*scores.keys[:count], *factors, ERROR, run, *last], columns)
 
 
 def next_run_id(runs: Sequence[RunRow], run_id: str | None, last: ScoringRow | None) -> str | None:

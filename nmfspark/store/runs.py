@@ -86,7 +86,7 @@ def write_run(
     with temporary_conf(tables.spark, BULK_WRITES):
         run_concurrently(
             lambda: None if is_kept else write_folded(tables, run.input_id, packed),
-            lambda: tables["embeddings"].put(scores.frame(), "run_id", run_id),
+            lambda: tables["embeddings"].put(scores.rows(), "run_id", run_id),
             lambda: tables["factors"].put(factors, "run_id", run_id),
             lambda: _write_profiles(tables, model, run_id),
             lambda: tables["metrics"].put(metric_rows(tables, model, metrics), "run_id", run_id),

@@ -1,10 +1,25 @@
-"""Whether a source's changes are enough to bring an output up to date."""
+"""Whether a source's changes are enough to bring an output up to date, and the quicker way."""
 
 from __future__ import annotations
 
+import logging
+
+from pyspark.sql import DataFrame
+
+from nmfspark.spark.runtime.session import is_connect, on_databricks
+from nmfspark.store import changes
 from nmfspark.store.changes import NeedsFullScoring
+from nmfspark.store.output import Output
 from nmfspark.store.schemas import RunRow, ScoringRow
 from nmfspark.workflows.settings import TransformSettings
+
+log = logging.getLogger(__name__)
+
+# One core's seconds for a cell, rounded from the `nightly` benchmark.
+_DIRECT_SECONDS, _THROUGH_SPARK_SECONDS, _REWRITE_SECONDS = 0.03e-6, 0.12e-6, 0.3e-6
+_MERGE_SECONDS = 2.5  # its extra jobs, however few the rows
+_CORES_OVER_CONNECT = 8  # a client cannot ask
+_FEW_ROWS = 10_000  # both ways take seconds, and a merge leaves the other rows as they are
 
 
 def changed_versions(
@@ -27,3 +42,27 @@ def changed_versions(
     if last.selection != scoring.selection:
         raise NeedsFullScoring("--id, --where or --reasons has changed")
     return last, since, until
+
+
+def require_quicker(feed: DataFrame, output: Output, features: int, k: int) -> None:
+    """Raise `NeedsFullScoring` if scoring every row should take less time than merging `feed`."""
+    spark = feed.sparkSession
+    if output.rows < _FEW_ROWS:
+        return
+    cores = _CORES_OVER_CONNECT if is_connect(spark) else spark.sparkContext.defaultParallelism
+    cell = _THROUGH_SPARK_SECONDS if on_databricks(spark) else _DIRECT_SECONDS
+    properties = output.table.properties()
+    if properties.get("delta.enableChangeDataFeed") == "true":
+        log.info("Merging the changes, because the output has a change feed of its own.")
+        return
+    full, merge = output.rows * (features + k) * cell / cores, _MERGE_SECONDS
+    if merge < full:
+        arrived, departed = changes.counts(feed)
+        full += max(arrived - departed, 0) * (features + k) * cell / cores
+        # Without deletion vectors, Delta rewrites every file that holds a changed row.
+        keeps_files = not departed or properties.get("delta.enableDeletionVectors") == "true"
+        written = (arrived + (0 if keeps_files else output.rows)) * k * _REWRITE_SECONDS
+        merge += (arrived * features * _THROUGH_SPARK_SECONDS + written) / cores
+    if full <= merge:
+        raise NeedsFullScoring("that is quicker than merging the changes")
+    log.info("Merging the changes, because that is quicker than scoring in full.")

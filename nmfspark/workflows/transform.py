@@ -17,6 +17,7 @@ from nmfspark.model.column_drift import Drift, TableDrift
 from nmfspark.model.fitted import NEEDS_REFIT, Model
 from nmfspark.spark.engine.ids import require_unique
 from nmfspark.spark.engine.scoring import Scores, key_fields, score_frame
+from nmfspark.spark.runtime.frames import ArrowRows
 from nmfspark.spark.sources.source import Source
 from nmfspark.store import changes
 from nmfspark.store.changes import NeedsFullScoring, OutputChanged
@@ -33,7 +34,7 @@ from nmfspark.store.schemas import Mode, RunRow, ScoringRow, Status
 from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.workflows.gate import objections
 from nmfspark.workflows.identity import new_id
-from nmfspark.workflows.incremental import changed_versions
+from nmfspark.workflows.incremental import changed_versions, require_quicker
 from nmfspark.workflows.inputs import (
     Data,
     filtered,
@@ -179,6 +180,7 @@ class _Job:
         with ExitStack() as stack:
             try:
                 feed = filtered(changes.between(source, since, until), self.settings.where)
+                require_quicker(feed, self.output, self.training.features, self.model.k)
                 scores = stack.enter_context(self._scores(changes.new_rows(feed), keys))
                 departed = with_id_types(changes.removed_rows(feed, self.ids), types)
                 removed, _ = run_concurrently(
@@ -191,7 +193,7 @@ class _Job:
                     with self._scores(changes.current_rows(feed, self.ids), keys) as current:
                         self._require_publishable(current, rows_after)
                 if scores.cached.rows or removed:
-                    arrived = with_id_types(self._rows(scores, keys), types)
+                    arrived = with_id_types(self._rows(scores, keys).frame(), types)
                     changes.merge(table, arrived, departed, self.ids, self.training.run_id)
             except Refused:
                 raise
@@ -206,7 +208,7 @@ class _Job:
         reasons = self.settings.reasons if self.model.explanations else 0
         return score_frame(self.model, frame, key_columns, staging, reasons)
 
-    def _rows(self, scores: Scores, keys: list[str]) -> DataFrame:
+    def _rows(self, scores: Scores, keys: list[str]) -> ArrowRows:
         return output_rows(scores, keys, self.training.run_id, self.explanations)
 
     def _require_publishable(self, scores: Scores, rows_after: int) -> None:

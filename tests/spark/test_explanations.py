@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 from nmfspark.errors import InputError
+from nmfspark.model.explanations.segments import ROWS
 from nmfspark.model.explanations.tables import profile_rows
 from nmfspark.spark.engine.explanations import EXPLANATION_TYPES
 from nmfspark.spark.engine.packing import packed_table
 from nmfspark.spark.engine.scoring import key_fields, score_blocks, score_frame
 from nmfspark.spark.estimator import Reducer
 from nmfspark.spark.model import ReducerModel
+from nmfspark.store.output import output_rows
 from tests.tables import as_frame, customers
 
 TABLE = customers(90).assign(id=np.arange(90), churn=np.where(np.arange(90) % 6, "no", "yes"))
@@ -38,8 +40,9 @@ def test_the_model_and_the_nightly_scan_add_the_same_columns(spark, model):
     columns = {"topFactorCol": "top_factor", "anomalyCol": "anomaly_score", "reasonsCol": "reasons"}
     assert_explained(model.copy().setParams(**columns, numReasons=2).transform(frame), model)
     with score_frame(model.model, frame, ["id"], None, reasons=2) as scores:
-        assert_explained(scores.frame(explanations={n: n for n in EXPLANATION_TYPES}), model)
-        assert scores.segment_rows.sum() == 4
+        rows = output_rows(scores, ["id"], "run", {name: name for name in EXPLANATION_TYPES})
+        assert_explained(rows.frame(), model)
+        assert scores.cached.summary[ROWS].sum() == 4
     with pytest.raises(InputError, match="anomalyCol"):
         model.copy().setAnomalyCol("cash").transform(frame)
     old = ReducerModel.of(replace(model.model, explanations=None))

@@ -7,11 +7,13 @@ import pyarrow as pa
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from nmfspark.blocks.matrix import Array
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.spark.engine.block_rows import StoredBlock
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.runtime.arrow_types import Batches
 
+_RANGES_PER_BLOCK = 4
 _REMEDY = "Give --id columns that together name one row, or filter the others out with --where."
 
 
@@ -59,8 +61,15 @@ def _disjoint_ranges(cached: CachedBlocks) -> bool:
             column = stored.key_columns.column(0)
             ids = np.sort(column.drop_null().to_numpy()).astype(np.int64)
             distinct = not column.null_count and (ids[1:] > ids[:-1]).all()
-            low, high = (ids[0], ids[-1]) if distinct else (1, 0)  # an empty range fails below
-            yield pa.RecordBatch.from_pydict({"low": [low], "high": [high]})
+            low, high = _ranges(ids) if distinct else ([1], [0])  # an empty range fails below
+            yield pa.RecordBatch.from_pydict({"low": low, "high": high})
 
     edges = np.array(sorted(map(tuple, cached.collect(ranges, "low long, high long"))))
     return bool((edges[:, 0] <= edges[:, 1]).all() and (edges[1:, 0] > edges[:-1, 1]).all())
+
+
+def _ranges(ids: Array) -> tuple[Array, Array]:
+    """Cut sorted ids at their widest gaps, since a block may hold the ends of several files."""
+    gaps = np.diff(ids.view(np.uint64))
+    cuts = np.sort(np.argsort(gaps, kind="stable")[-(_RANGES_PER_BLOCK - 1) :])
+    return ids[np.append(0, cuts + 1)], ids[np.append(cuts, -1)]

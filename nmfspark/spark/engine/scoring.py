@@ -1,6 +1,6 @@
 """Embed a whole table once, and cache the result while it is checked and written."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from nmfspark.blocks.matrix import Array, Arrays
+from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import sum_arrays
 from nmfspark.blocks.sampling import key_grid_of, with_keys
 from nmfspark.data.arrow import as_lists
@@ -22,21 +22,20 @@ from nmfspark.model.assessment import Assessment
 from nmfspark.model.drift import drift_sums
 from nmfspark.model.explanations.fitting import with_segment_sums
 from nmfspark.model.explanations.labels import label_sums
-from nmfspark.model.explanations.segments import ROWS
-from nmfspark.model.fitted import Model, factor_names
+from nmfspark.model.fitted import Model
 from nmfspark.model.scoring import score_rows
-from nmfspark.spark.engine.block_rows import StoredBlock
+from nmfspark.spark.engine.block_rows import StoredBlock, stored_blocks_of
 from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced
 from nmfspark.spark.engine.explanations import (
-    EXPLANATION_TYPES,
     explanation_arrays,
-    explanation_column,
 )
 from nmfspark.spark.engine.packing import scanned
 from nmfspark.spark.engine.storage import Staging
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.frames import ArrowRows
 
 ROW_ID = T.StructField("row_id", T.LongType())
+ERROR = T.StructField("error", T.FloatType())
 _CHOSEN_ROW = "chosen_row."  # + a row's number in the model: the summary's entry for its ids
 
 
@@ -54,46 +53,40 @@ class Scores:
     def quality_counts(self) -> QualityCounts:
         return quality_counts_from_arrays(self.cached.summary)
 
-    @property
-    def segment_rows(self) -> Array | None:
-        """The rows in each segment, if the model has segments and there are rows."""
-        return self.cached.summary.get(ROWS)
-
     def chosen_rows(self) -> list[str]:
         """For a method that chooses actual rows, the keys of one copy of each."""
         summary = self.cached.summary
         names = (f"{_CHOSEN_ROW}{row}" for row in range(len(self.model.arrays.get("row_keys", ()))))
         return [summary[name].tobytes().decode() for name in names if name in summary]
 
-    def frame(
-        self, as_columns: bool = False, explanations: Mapping[str, str] | None = None
-    ) -> DataFrame:
-        """The keys, then `embedding` or a column per factor, then `error`.
+    def rows(self) -> ArrowRows:
+        """The keys, `embedding` and `error`."""
+        embedding = T.StructField("embedding", T.ArrayType(T.FloatType()))
 
-        `explanations` adds any of `EXPLANATION_TYPES`, each under the name that it maps to.
-        """
-        explaining = dict(explanations or {})
-        floats = factor_names(self.model.k) if as_columns else []
-        fields = [T.StructField(name, T.FloatType()) for name in floats]
-        fields = fields or [T.StructField("embedding", T.ArrayType(T.FloatType()))]
-        schema = T.StructType([*self.keys, *fields, T.StructField("error", T.FloatType())])
-        for kind, name in explaining.items():
-            schema.add(name, EXPLANATION_TYPES[kind])
-        names = schema.names
+        def columns(stored: StoredBlock) -> list[pa.Array]:
+            assert stored.key_columns is not None
+            codes = as_lists(stored.arrays["embedding"])
+            return [*stored.key_columns.columns, codes, errors_of(stored)]
 
-        def rows(stored_blocks: Iterator[StoredBlock]) -> Batches:
-            for stored in stored_blocks:
-                assert stored.key_columns is not None
-                embedding = stored.arrays["embedding"]
-                factors = list(embedding.T.copy()) if as_columns else [as_lists(embedding)]
-                errors = stored.arrays.get("error", pa.nulls(stored.rows, pa.float32()))
-                columns = [*stored.key_columns.columns, *factors, errors]
-                columns += [explanation_column(stored.arrays, kind) for kind in explaining]
-                yield from pa.table(columns, names).to_batches()
+        return self.as_rows([*self.keys, embedding, ERROR], columns)
 
-        if not self.cached.rows:
-            return self.cached.spark.createDataFrame([], schema)
-        return self.cached.map(rows, schema)
+    def as_rows(
+        self, fields: list[T.StructField], columns: Callable[[StoredBlock], list[pa.Array]]
+    ) -> ArrowRows:
+        """`columns` gives a block's arrays for `fields`."""
+        names = [field.name for field in fields]
+
+        def batches(rows: Batches) -> Batches:
+            for stored in stored_blocks_of(rows):
+                yield from pa.table(columns(stored), names).to_batches()
+
+        size = 4 * self.cached.rows * (self.model.k + len(self.keys))
+        return ArrowRows(self.cached.source().then(batches), T.StructType(fields), size)
+
+
+def errors_of(stored: StoredBlock) -> pa.Array:
+    """Null for a method without an inverse."""
+    return stored.arrays.get("error", pa.nulls(stored.rows, pa.float32()))
 
 
 def key_columns_of(stored: StoredBlock, numbered: bool) -> pa.Table:

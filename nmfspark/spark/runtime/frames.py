@@ -46,6 +46,20 @@ class BatchSource:
         return map_in_arrow(self.frame, self.then(task).reader, schema)
 
 
+@dataclass(frozen=True)
+class ArrowRows:
+    """Rows that are still in Python, so that a writer can do without the JVM."""
+
+    source: BatchSource
+    schema: StructType
+    size: int  # about how many bytes
+
+    def frame(self) -> DataFrame:
+        if not self.size:
+            return self.source.frame.sparkSession.createDataFrame([], self.schema)
+        return self.source.map(iter, self.schema)
+
+
 def map_in_arrow(frame: DataFrame, function: Task, schema: StructType | str) -> DataFrame:
     """`mapInArrow`, for a function that may hold a large model."""
 

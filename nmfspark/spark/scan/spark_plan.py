@@ -29,6 +29,7 @@ _KNOWN_OPTIONS = _FILE_FILTERS | {
     *("mergeschema", "compression", "serialization.format"),
 }
 _REASONS = {
+    "DeltaCDFRelation": "it is a change feed",
     "InMemoryRelation": "the input is cached",
     "GlobalLimit": "the plan has a limit",
     "Join": "the plan has a join",
@@ -84,10 +85,9 @@ def _steps(plan: Any) -> list[Any]:
         return [plan, *_steps(plan.child())]
     if kind in _REASONS or plan.children().nonEmpty():
         raise DirectReadUnsupported(_REASONS.get(kind, f"the plan has a step of type {kind}"))
-    if kind == "LogicalRelation" and _kind(plan.relation()) != "HadoopFsRelation":
-        raise DirectReadUnsupported("the input is not a snapshot of Parquet or Delta files")
-    if kind != "LogicalRelation" or _format(plan.relation()) not in (_PARQUET, _DELTA):
-        raise DirectReadUnsupported("the input is not Parquet or Delta files")
+    kind = _kind(plan.relation()) if kind == "LogicalRelation" else kind
+    if kind != "HadoopFsRelation" or _format(plan.relation()) not in (_PARQUET, _DELTA):
+        raise DirectReadUnsupported(_REASONS.get(kind, "the input is not Parquet or Delta files"))
     return [plan]
 
 

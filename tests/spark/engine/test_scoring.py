@@ -21,10 +21,10 @@ def test_training_and_nightly_scores_are_equal_and_chosen_rows_are_named_once(sp
     with packed_table(frame, layout_of(frame, names), ["id"]) as (scanned, blocks):
         model, _ = fit_model(scanned, FitSettings(CUR(rows=4), 2))
         with score_blocks(model, blocks, key_fields(frame, ["id"]), False, None) as scores:
-            trained, chosen = sorted(scores.frame().collect()), scores.chosen_rows()
+            trained, chosen = sorted(scores.rows().frame().collect()), scores.chosen_rows()
             assert not scores.quality_counts
     with score_frame(model, frame, ["id"], None) as scores:
-        assert sorted(scores.frame().collect()) == trained
+        assert sorted(scores.rows().frame().collect()) == trained
 
     rows = RawBlock(values, complete=True)
     embedding = score_rows(model, rows).embedding.astype(np.float32)

@@ -180,7 +180,7 @@ def test_mapped_columns_are_read_directly_and_the_change_feed_is_not(spark, tmp_
     assert read_both_ways(df.where("old > 0")) == {"old": [1], "id": [None]}
     spark.sql(f"ALTER TABLE delta.`{path}` SET TBLPROPERTIES (delta.enableChangeDataFeed = true)")
     feed = spark.read.format("delta").options(readChangeFeed=True, startingVersion=3).load(path)
-    assert "not a snapshot" in plan_scan(feed, ["id"]).reason
+    assert "change feed" in plan_scan(feed, ["id"]).reason
 
 
 @pytest.mark.parametrize(
