@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
 # spark-submit finds both Spark and Python on PATH, unless these point at another installation.
-RUN := env -u SPARK_HOME -u PYSPARK_DRIVER_PYTHON PATH="$(BIN):$$PATH" \
+RUN := env -u SPARK_HOME -u PYSPARK_DRIVER_PYTHON PATH="$(BIN):$(abspath build/seaweedfs/bin):$$PATH" \
 	PYSPARK_PYTHON="$(BIN)/python" SPARK_LOCAL_IP=127.0.0.1
 # These two force OpenBLAS onto other kernels than the processor's own.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN)
@@ -12,9 +12,11 @@ INSTALLED := $(VENV)/.installed
 COMPAT_VENV ?= .venv-compat
 COMPAT_TESTS ?= tests/spark tests/sql/test_on_spark.py tests/store tests/workflows tests/test_cli.py tests/test_locations.py
 DIST ?= dist
+WEED := build/seaweedfs/bin/weed
+CONDA ?= micromamba
 DEMO_TABLE := build/demo/breast-cancer.parquet
 
-.PHONY: reference install test test-slow test-operations test-compat dist lint demo guides bench bench-quality bench-defaults bench-explanations bench-supervision reproduce java
+.PHONY: reference install test test-slow test-operations test-cluster test-compat dist lint demo guides bench bench-quality bench-defaults bench-explanations bench-supervision reproduce java
 .DELETE_ON_ERROR:
 
 install: $(INSTALLED) java
@@ -27,6 +29,9 @@ test-slow: install
 
 test-operations: install
 	@$(RUN) python -m pytest -m operations
+
+test-cluster: install $(WEED)
+	@$(RUN) python -m pytest -m cluster tests/cluster
 
 test-compat: $(COMPAT_VENV)/.compat java
 	@$(subst $(BIN),$(abspath $(COMPAT_VENV))/bin,$(RUN)) python -m pytest \
@@ -52,7 +57,7 @@ demo: install $(DEMO_TABLE)
 guides: install
 	@$(RUN) python -m docs.examples $(PAGES)
 
-bench: install
+bench: install $(WEED)
 	@$(BENCH) python -m benchmarks.speed $(if $(FULL),all)
 
 bench-quality: install $(VENV)/.torch
@@ -101,6 +106,11 @@ $(COMPAT_VENV)/.compat: pyproject.toml
 $(VENV)/.torch $(VENV)/.implicit: $(VENV)/.%: $(INSTALLED)
 	"$(BIN)/python" -m pip install --quiet --editable ".[spark,dev,$*]"
 	@touch $@
+
+# The S3 server for the cluster's tests and benchmarks
+$(WEED):
+	$(CONDA) create --yes --quiet --prefix "$(abspath build/seaweedfs)" \
+		--override-channels --channel conda-forge seaweedfs=4.18
 
 $(DEMO_TABLE): jobs/demo_data.py | $(INSTALLED)
 	@$(RUN) python jobs/demo_data.py $@

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 import pyspark
-from pyarrow.fs import S3FileSystem
+from pyarrow.fs import S3FileSystem, copy_files
 from pyspark.sql import SparkSession
 
 from benchmarks.harness import ROOT, in_new_process
@@ -50,6 +50,13 @@ class Platform:
         return S3FileSystem(
             **keys, endpoint_override=self.endpoint, region=REGION, allow_bucket_creation=True
         )
+
+    def upload(self, spark: SparkSession, parquet: Path) -> str:
+        """The URI of a Delta table of the same files."""
+        folder = f"{BUCKET}/{parquet.name}"
+        copy_files(str(parquet), folder, destination_filesystem=self.s3())
+        spark.sql(f"CONVERT TO DELTA parquet.`s3a://{folder}` NO STATISTICS")
+        return f"s3a://{folder}"
 
     def settings(self, workers: int = 2) -> dict[str, str]:
         """For a session, or a Connect server, that uses this cluster and this S3."""
@@ -135,6 +142,13 @@ def connect_session(settings: Mapping[str, str]) -> Iterator[SparkSession]:
             client.stop()
 
 
+def with_deletes(spark: SparkSession, uri: str) -> str:
+    """Put every hundredth row of a Delta table behind a deletion vector."""
+    spark.sql(f"ALTER TABLE delta.`{uri}` SET TBLPROPERTIES (delta.enableDeletionVectors = true)")
+    spark.sql(f"DELETE FROM delta.`{uri}` WHERE id % 100 = 0")
+    return uri
+
+
 def free_port() -> int:
     with socket.create_server((HOST, 0)) as probe:
         return probe.getsockname()[1]
@@ -159,7 +173,7 @@ def _seaweedfs(folder: Path, port: int, access_key: str, secret_key: str) -> lis
         "dir": folder / "s3",
         "master.telemetry": "false",
         "master.volumeSizeLimitMB": 1024,
-        "volume.max": 40,
+        "volume.max": 60,
         "s3": "true",
         "s3.port": port,
         "s3.port.iceberg": 0,

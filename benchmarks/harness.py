@@ -35,18 +35,43 @@ def generated(rows: int = 1_000_000, width: int = 100, rank: int = 20) -> Path:
 
 
 def _generate(folder: Path, rows: int, width: int, rank: int) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    random = np.random.default_rng(0)
+    write_parts(folder, low_rank(rows, width, rank, np.random.default_rng(0)))
+
+
+def low_rank(
+    rows: int,
+    width: int,
+    rank: int,
+    random: np.random.Generator,
+    change: Callable[[np.random.Generator, np.ndarray], np.ndarray] = lambda _, values: values,
+) -> Iterator[pa.Table]:
     parts, step = random.gamma(0.5, 1, (rank, width)), _FILE_CELLS // width
     for start in range(0, rows, step):
         count = min(step, rows - start)
         values = random.gamma(0.5, 1, (count, rank)) @ parts + random.normal(0, 0.3, (count, width))
-        columns = {f"x{index}": column for index, column in enumerate(values.T)}
-        table = pa.table({"id": np.arange(start, start + count)} | columns)
+        columns = change(random, values).T.copy()
+        yield pa.table({f"x{i}": pa.array(c, from_pandas=True) for i, c in enumerate(columns)})
+
+
+def write_parts(folder: Path, parts: Iterator[pa.Table]) -> None:
+    """A file for each part, with the rows numbered as `id`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    start = 0
+    for part in parts:
+        table = part.add_column(0, "id", pa.array(np.arange(start, start + len(part))))
         # Spark holds a row group on its heap. Wide ones must be no larger than its own, 128 MB.
-        group = count if width < 1000 else count // 2
+        group = len(part) if part.num_columns < 1000 else len(part) // 2
         pq.write_table(table, folder / f"part-{start:09}.parquet", row_group_size=group)
+        start += len(part)
     (folder / "_SUCCESS").touch()
+
+
+def warm_up(frame: Any) -> None:
+    """Start the JVM's compilers and Python's workers."""
+    from nmfspark import Reducer
+
+    for _ in range(3):
+        Reducer(k=2, inputCols=frame.columns[1:]).fit(frame)
 
 
 def emptied(name: str) -> Path:

@@ -9,16 +9,26 @@ from contextlib import ExitStack
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import families, fitting, jobs, reading, scoring, serving, shapes, sql
-from benchmarks.harness import chosen_sections, features_of, generated
-from nmfspark import Reducer
+from benchmarks import (
+    families,
+    fitting,
+    jobs,
+    on_cluster,
+    reading,
+    scoring,
+    serving,
+    shapes,
+    sql,
+    suite,
+)
+from benchmarks.harness import chosen_sections, generated, warm_up
 from nmfspark.spark.runtime.session import spark_session
 
 USUAL = [
-    *(fitting.growth, fitting.large, fitting.covtype, fitting.wider, fitting.tall, fitting.small),
-    *(fitting.epoch, fitting.pca, scoring.transform, scoring.nightly, sql.sql, sql.spark_sql),
-    *(shapes.topics, shapes.bbc, shapes.incomplete, shapes.wide, shapes.scan, families.methods),
-    *(reading.csv, serving.one_row, jobs.evaluation, jobs.demo, jobs.job),
+    *(suite.suite, on_cluster.cluster_jobs, fitting.growth, fitting.small, fitting.epoch),
+    *(fitting.pca, scoring.transform, scoring.nightly, sql.sql, sql.spark_sql, serving.one_row),
+    *(shapes.bbc, shapes.incomplete, families.methods, reading.csv),
+    *(jobs.evaluation, jobs.demo, jobs.job),
 ]
 LARGEST = [jobs.long_job, jobs.beyond_memory]
 
@@ -33,8 +43,7 @@ def main() -> None:
             needs_spark = bool(inspect.signature(section).parameters)
             if needs_spark and spark is None:
                 spark = stack.enter_context(spark_session("nmfspark benchmarks"))
-                path = generated(20_000, 30, 6)  # start the JVM's compilers and Python's workers
-                Reducer(k=2, inputCols=features_of(path)).fit(spark.read.parquet(str(path)))
+                warm_up(spark.read.parquet(str(generated(20_000, 30, 6))))
             print(section.__doc__, flush=True)
             try:
                 section(*[spark] * needs_spark)

@@ -4,11 +4,14 @@ A halted job waits for ever in its thread. Several can wait in one driver, each 
 folder, and one SIGKILL then ends them all. This code runs in the driver's process.
 """
 
+import os
 import threading
 import time
 from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
+
+import psutil
 
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.store.delta import DeltaTable
@@ -76,3 +79,34 @@ def _hanging(frame, flag):
 
     # Two partitions, since Spark joins a union of single ones into one task.
     return frame.union(frame.sparkSession.range(0, 1, 1, 2).mapInArrow(hang, frame.schema))
+
+
+def at_pass(number, change):
+    """Let `change` replace the function of one pass over the rows."""
+    run, passes = CachedBlocks.run, []
+
+    def changed(cached, summarise, merge):
+        passes.append(1)
+        return run(cached, change(summarise) if len(passes) == number else summarise, merge)
+
+    return patch.object(CachedBlocks, "run", changed)
+
+
+def killing_its_executor(flag):
+    """The first task to get here kills the JVM above it, with its rows half read."""
+
+    def change(summarise):
+        def fatal(items):
+            summary = summarise(items)
+            try:
+                flag.touch(exist_ok=False)
+            except FileExistsError:
+                return summary
+            jvm = next(p for p in psutil.Process().parents() if p.name() == "java")
+            assert any("CoarseGrainedExecutorBackend" in word for word in jvm.cmdline())
+            jvm.kill()
+            os._exit(1)
+
+        return fatal
+
+    return change

@@ -5,7 +5,6 @@ import subprocess
 import time
 from unittest.mock import patch
 
-import psutil
 import pyarrow as pa
 import pytest
 
@@ -13,6 +12,7 @@ import nmfspark
 from nmfspark import load_estimator
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from tests.operations.drivers import environment_for
+from tests.operations.halting import at_pass, killing_its_executor
 from tests.operations.nights import (
     OPTIONS,
     VALUES,
@@ -28,37 +28,6 @@ from tests.operations.nights import (
 )
 from tests.operations.platforms import executors
 from tests.tables import as_frame, read_delta, with_ids
-
-
-def at_pass(number, change):
-    """Let `change` replace the function of one pass over the rows."""
-    run, passes = CachedBlocks.run, []
-
-    def changed(cached, summarise, merge):
-        passes.append(1)
-        return run(cached, change(summarise) if len(passes) == number else summarise, merge)
-
-    return patch.object(CachedBlocks, "run", changed)
-
-
-def killing_its_executor(flag):
-    """The first task to get here kills the JVM above it, with its rows half read."""
-
-    def change(summarise):
-        def fatal(items):
-            summary = summarise(items)
-            try:
-                flag.touch(exist_ok=False)
-            except FileExistsError:
-                return summary
-            jvm = next(p for p in psutil.Process().parents() if p.name() == "java")
-            assert any("CoarseGrainedExecutorBackend" in word for word in jvm.cmdline())
-            jvm.kill()
-            os._exit(1)
-
-        return fatal
-
-    return change
 
 
 def test_executors_import_the_package_from_the_zip(cluster, bare_python, tmp_path):

@@ -9,6 +9,9 @@ from pyspark import TaskContext
 from pyspark.ml.linalg import Vectors, VectorUDT
 from pyspark.sql import types as T
 
+from nmfspark.spark.runtime.settings import temporary_conf
+from nmfspark.spark.scan.plan import plan_scan
+
 
 def batches_of(scan):
     """Every batch as the tasks saw it, in partition order and then batch order."""
@@ -53,3 +56,24 @@ def every_type(spark):
         (2**53 + 1, False, 7, -1.0, money, huge, "", b"", new.date(), new, new, [], dense),
     ]
     return spark.createDataFrame(rows, schema)
+
+
+def ordinary(df, columns):
+    with temporary_conf(df.sparkSession, {"spark.sql.files.ignoreMissingFiles": True}):
+        scan = plan_scan(df, columns)
+    assert not scan.direct
+    return scan
+
+
+def read_both_ways(df, columns=None):
+    """The rows by the direct path, sorted by the first column, having matched the ordinary's."""
+    columns = columns or df.columns
+    scan = plan_scan(df, columns)
+    assert scan.direct, scan.reason
+    ours, sparks = (
+        table.take(pa.compute.sort_indices(table.column(0)))
+        for table in (table_of(scan), table_of(ordinary(df, columns)))
+    )
+    assert ours.schema.names == columns
+    assert ours.equals(sparks)
+    return ours.to_pydict()

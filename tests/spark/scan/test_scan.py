@@ -16,7 +16,7 @@ from nmfspark.spark.runtime.arrow_types import BATCH_BYTES
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.spark.scan import direct
 from nmfspark.spark.scan.plan import plan_scan, run_scan
-from tests.spark.scanned import every_type, table_of, write_arrow
+from tests.spark.scanned import every_type, ordinary, read_both_ways, table_of, write_arrow
 
 ODD_NAMES = ["a.b", "net sales (€)", "tick`", "a b", "a_b", "x#1 AS y"]
 # Spark 3.5 refuses ancient dates until it is told their calendar.
@@ -25,27 +25,6 @@ PROLEPTIC = {
     for kind in ("datetime", "int96")
     for way in ("Read", "Write")
 }
-
-
-def ordinary(df, columns):
-    with temporary_conf(df.sparkSession, {"spark.sql.files.ignoreMissingFiles": True}):
-        scan = plan_scan(df, columns)
-    assert not scan.direct
-    return scan
-
-
-def read_both_ways(df, columns=None):
-    """The rows by the direct path, sorted by the first column, having matched the ordinary's."""
-    columns = columns or df.columns
-    scan = plan_scan(df, columns)
-    assert scan.direct, scan.reason
-    ours, sparks = (
-        table.take(pa.compute.sort_indices(table.column(0)))
-        for table in (table_of(scan), table_of(ordinary(df, columns)))
-    )
-    assert ours.schema.names == columns
-    assert ours.equals(sparks)
-    return ours.to_pydict()
 
 
 def test_every_type_is_read_directly_as_spark_gives_it(spark, tmp_path):

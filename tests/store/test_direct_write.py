@@ -1,0 +1,79 @@
+"""Files that pyarrow writes and Delta's log commits are the table that Spark would write."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from nmfspark.locations import Location
+from nmfspark.spark.runtime.frames import ArrowRows, BatchSource
+from nmfspark.spark.runtime.settings import temporary_conf
+from nmfspark.store import data_files
+from nmfspark.store.delta import DeltaTable
+from nmfspark.store.direct_write import written_directly
+from tests.tables import read_delta
+
+SCHEMA = pa.schema({"id": pa.int64(), "name": pa.string(), "codes": pa.list_(pa.float32())})
+
+
+def rows(spark, start, stop):
+    def batches(numbers):
+        for ids in (batch["id"].to_pylist() for batch in numbers):
+            names = [f"é{i}" * (1 if i < 8 else 40) if i % 3 else None for i in ids]
+            yield pa.record_batch([ids, names, [[i / 2, None] for i in ids]], schema=SCHEMA)
+
+    source = BatchSource(spark.range(start, stop, 1, 3), batches)
+    return ArrowRows(source, from_arrow_schema(SCHEMA), 1 << 30)
+
+
+@pytest.fixture
+def table(spark, tmp_path):
+    return DeltaTable(spark, Location.parse(tmp_path / "a table %20"))
+
+
+def replaces(table, start, stop):
+    return written_directly(table.location, rows(table.spark, start, stop), {}, "true", "snappy")
+
+
+def test_a_table_is_replaced_in_one_commit_and_lookups_find_their_rows(spark, table):
+    assert replaces(table, 100, 103) and replaces(table, 0, 12)
+    assert [commit.operation for commit in table.history().collect()] == ["WRITE", "WRITE"]
+    expected = rows(spark, 0, 12).frame().collect()
+    assert sorted(table.read().collect()) == expected
+    assert table.read(versionAsOf=0).count() == 3
+    assert len(table.read().where("id = 5").inputFiles()) == 1
+    for condition, ids in {"name = 'é7'": [7], "name > 'é10' AND id > 9": [10, 11]}.items():
+        assert sorted(row.id for row in table.read().where(condition).collect()) == ids
+    assert table.read().where("name IS NULL").count() == 4
+
+
+def test_a_partition_is_replaced_and_the_others_stay(spark, tmp_path):
+    table, odd = DeltaTable(spark, Location.parse(tmp_path / "t")), "a b/c=%20:é"
+    table.put(rows(spark, 0, 2).frame().selectExpr("*", "'x' AS label"), "run_id", "old")
+    for start in 10, 20:
+        table.put(rows(spark, start, start + 3), "run_id", odd)
+    assert not table.history(1).first().operationMetrics  # only Spark's own writer has them
+    stored = read_delta(tmp_path / "t").sort_values("id")
+    assert stored["id"].tolist() == [0, 1, 20, 21, 22]
+    assert stored["run_id"].tolist() == ["old"] * 2 + [odd] * 3
+    assert table.read().where("label IS NULL").count() == 3
+
+
+def test_a_table_with_rules_is_left_to_spark(spark, table):
+    with temporary_conf(
+        spark, {"spark.databricks.delta.properties.defaults.enableChangeDataFeed": True}
+    ):
+        assert not replaces(table, 0, 3)
+    assert replaces(table, 0, 3)
+    table.execute(f"ALTER TABLE {table.location.sql} ADD CONSTRAINT small CHECK (id < 5)")
+    with pytest.raises(Exception, match="small"):
+        table.replace(rows(spark, 0, 9))
+    assert table.read().count() == 3
+
+
+def test_a_task_starts_a_new_file_after_some_row_groups(tmp_path, monkeypatch):
+    monkeypatch.setattr(data_files, "_ROW_GROUP_BYTES", 1)
+    ids = pa.table({"id": np.arange(25)})
+    files = data_files.DataFiles(tmp_path.as_uri(), data_files.FileSystem(), ids.schema, {}, "none")
+    assert len(list(files(iter(ids.to_batches(1))))) == 3
+    assert pa.parquet.read_table(tmp_path).sort_by("id").equals(ids)
