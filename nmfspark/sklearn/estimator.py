@@ -67,6 +67,8 @@ class Estimator(ExplainingMixin, BaseEstimator):
             if y is None:
                 name = type(self).__name__
                 raise InputError(f"{name} requires y to be passed, but the target y is None.")
+            if isinstance(y, list | tuple):  # among text, numpy would make NaN the class "nan"
+                y = np.array(y, object)
             check_consistent_length(X, y := column_or_1d(inputs.unmasked(y), warn=True))
             layout, labels = inputs.with_label(layout, y, weights, self.method.takes_numeric_label)
         settings.factors_for(layout)

@@ -90,6 +90,13 @@ def test_rows_without_a_label_still_shape_the_factors():
     assert errors[0] < errors[1] / 2 and accuracy(with_them) > 0.85
 
 
+@pytest.mark.parametrize("classes", [("no", "yes"), (False, True), (0, 1)])
+def test_nan_in_a_list_of_labels_is_no_class(classes):
+    labels = [classes[int(each)] if place % 5 else np.nan for place, each in enumerate(Y)]
+    label = N2MFN2(3, supervision=1.0).fit(X, labels).model_.layout.label
+    assert label.names == tuple(str(each).lower() for each in classes)
+
+
 @pytest.mark.parametrize("name", ["n2mfn2", "ig-mdsr-nmf"])
 def test_a_small_sample_finds_scarce_labels_and_a_rare_class(name):
     rows, signal = hidden_signal(20_000)
