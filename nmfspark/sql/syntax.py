@@ -132,6 +132,10 @@ class Syntax:
     def _identifier(self, identifier: Expr) -> Expr:
         """A name with Jinja's braces gets markers that dbt obeys and a database skips."""
         identifier.pop_comments()
+        if not identifier.name:
+            raise InputError(
+                "SQL cannot read a column that has no name. Rename it, and train again."
+            )
         if found := re.search(self.dialect.unreadable_name or r"\x00", identifier.name):
             raise InputError(
                 f"A name in {self.dialect.name} SQL cannot hold {found[0]!r}, as "

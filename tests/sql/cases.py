@@ -29,7 +29,7 @@ def fitted(rows, method="n2mfn2", k=3, **parameters):
     estimator = estimator_class(method)(k, random_state=0, **parameters)
     if "max_epochs" in estimator.get_params():
         estimator.set_params(max_epochs=3)
-    labels = np.arange(len(rows)) % 4 if estimator.method.supervised else None
+    labels = np.arange(len(rows)) % 4 if estimator._requires_y() else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the fit need not be good
         return estimator.fit(rows, labels)

@@ -30,6 +30,11 @@ def test_a_deep_method_and_linear_ones(database, method):
     assert_same(database, mixed_model(method, **narrow(method)), new_mixed())
 
 
+@pytest.mark.parametrize("method", ["dn3mf", "ig-mdsr-rnmf"])
+def test_a_supervised_deep_model_whose_hidden_units_are_relu(database, method):
+    assert_same(database, mixed_model(method, supervision=1.0, **narrow(method)), new_mixed())
+
+
 @slow
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 @pytest.mark.parametrize("method", ["n2mfn2", "autoencoder", *DEEP])

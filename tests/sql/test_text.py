@@ -74,6 +74,7 @@ def test_anything_but_a_name_is_refused_as_the_table(table):
         ("{% endraw %}", "duckdb"),
         ("Factor_1", "postgres"),
         ("a.b", "bigquery"),
+        ("", "duckdb"),
     ],
 )
 def test_a_column_that_cannot_be_named_safely_is_refused(name, dialect):
