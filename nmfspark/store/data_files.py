@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -43,7 +45,9 @@ class DataFiles:
         name = quote(f"{folder}part-{uuid.uuid4()}.parquet", safe="/=")
         files, path = self.file_system.locate(f"{self.root}/{name}")
         if self.file_system.is_local:
-            files.create_dir(path.rpartition("/")[0])
+            with suppress(FileExistsError):
+                os.mkdir(os.path.dirname(path))
+                os.chmod(os.path.dirname(path), 0o755)
         # Floats and blocks never repeat, and readers skip only by keys.
         keys = [f.name for f in self.schema if pa.types.is_integer(f.type) or f.type == pa.string()]
         options = {"use_dictionary": keys, "write_statistics": keys, "store_schema": False}
@@ -56,6 +60,8 @@ class DataFiles:
                     file.write_table(group, row_group_size=len(group))
                     kept.append(_statistics(group, keys))
             size = sink.tell()
+        if self.file_system.is_local:  # as Hadoop does, whatever the process's umask
+            os.chmod(path, 0o644)
         return {
             "path": name,
             "partitionValues": dict(self.partition),

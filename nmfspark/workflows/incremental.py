@@ -52,8 +52,8 @@ def require_quicker(feed: DataFrame, output: Output, features: int, k: int) -> N
     cores = _CORES_OVER_CONNECT if is_connect(spark) else spark.sparkContext.defaultParallelism
     cell = _THROUGH_SPARK_SECONDS if on_databricks(spark) else _DIRECT_SECONDS
     properties = output.table.properties()
-    if properties.get("delta.enableChangeDataFeed") == "true":
-        log.info("Merging the changes, because the output has a change feed of its own.")
+    if "true" in map(properties.get, ("delta.enableChangeDataFeed", "delta.appendOnly")):
+        log.info("Merging the changes, because the output has a change feed or is append-only.")
         return
     full, merge = output.rows * (features + k) * cell / cores, _MERGE_SECONDS
     if merge < full:

@@ -1,6 +1,7 @@
 """MLflow logging, against a real tracking store in SQLite."""
 
 import json
+import re
 import sys
 
 import numpy as np
@@ -51,7 +52,7 @@ def test_a_run_is_logged_once_and_its_model_serves_alone(
     assert (logged.info.status, logged.info.run_name) == ("FINISHED", "night")
     expected = {"method": "n2mfn2", "k": "3", "option.max_epochs": "3", "categorical": "plan"}
     assert expected.items() <= logged.data.params.items()
-    assert logged.data.params["where"] == "plan != 's3a://bucket/t'"
+    assert re.fullmatch(r"plan != 's3a://bucket/t' /\* \w{12} \*/", logged.data.params["where"])
     assert logged.data.metrics["relative_error"] == pytest.approx(run.row.relative_error)
     losses = read_delta(tmp_path / "store/metrics").query("name == 'loss' and split == 'all'")
     history = client.get_metric_history(logged.info.run_id, "loss/epochs/all")

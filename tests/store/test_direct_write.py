@@ -1,7 +1,10 @@
 """Files that pyarrow writes and Delta's log commits are the table that Spark would write."""
 
+import os
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -71,9 +74,18 @@ def test_a_table_with_rules_is_left_to_spark(spark, table):
     assert table.read().count() == 3
 
 
-def test_a_task_starts_a_new_file_after_some_row_groups(tmp_path, monkeypatch):
+def test_a_task_starts_a_new_file_after_some_row_groups_and_others_can_read_it(
+    tmp_path, monkeypatch
+):
     monkeypatch.setattr(data_files, "_ROW_GROUP_BYTES", 1)
     ids = pa.table({"id": np.arange(25)})
-    files = data_files.DataFiles(tmp_path.as_uri(), data_files.FileSystem(), ids.schema, {}, "none")
-    assert len(list(files(iter(ids.to_batches(1))))) == 3
-    assert pa.parquet.read_table(tmp_path).sort_by("id").equals(ids)
+    files = data_files.DataFiles(
+        tmp_path.as_uri(), data_files.FileSystem(), ids.schema, {"p": "a"}, "none"
+    )
+    umask = os.umask(0o077)
+    try:
+        assert len(list(files(iter(ids.to_batches(1))))) == 3
+    finally:
+        os.umask(umask)
+    assert pq.read_table(tmp_path, columns=["id"]).sort_by("id").equals(ids)
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.rglob("*")} == {0o755, 0o644}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -22,8 +21,7 @@ from nmfspark.spark.scan.ordinary import Bundles, resized
 from nmfspark.spark.scan.plan import plan_positions, schema_of
 
 Compute: TypeAlias = Callable[[pa.RecordBatch], list[pa.Array]]
-_RESULT = "nmfspark/result"
-_COLUMNAR_INPUT = "spark.sql.execution.arrow.pythonUDF.columnarInput.enabled"
+_RESULT, _UNUSED = "nmfspark/result", "nmfspark/unused"
 
 
 def with_computed(
@@ -54,16 +52,19 @@ def _by_udf(df: DataFrame, positions: list[int], compute: Compute, added: Struct
             picked.require_unchanged()
 
     except DirectReadUnsupported:
-        rows, bundles = df, Bundles.of(schema)
-        arguments, hidden = bundles.expressions(columns), []
+        # Spark 4.2 fails on ML vectors if a UDF sits right on a columnar scan or cache. A column
+        # that is computed, and used twice, keeps a projection between the two.
+        unused = (
+            f"size({columns[0]})" if pa.types.is_map(schema.types[0]) else f"hash({columns[0]})"
+        )
+        rows, bundles = df.withColumn(_UNUSED, F.expr(unused)), Bundles.of(schema)
+        arguments, hidden = [*bundles.expressions(columns), *[quote(_UNUSED)] * 2], [_UNUSED]
 
         def batches(sent: Sequence[pa.Array]) -> Batches:
-            return bundles(iter([pa.record_batch(list(sent), list(map(str, range(len(sent)))))]))
+            return bundles(
+                iter([pa.record_batch(list(sent[:-2]), list(map(str, range(len(sent) - 2))))])
+            )
 
-    # Spark 4.2 fails on ML vectors if a UDF takes a scan's columnar batches. The result is read
-    # after this call has ended, so the setting must stay.
-    with suppress(Exception):  # each platform refuses with its own type
-        df.sparkSession.conf.set(_COLUMNAR_INPUT, False)
     result = StructType([StructField(f"c{i}", field.dataType) for i, field in enumerate(added)])
     fields = arrow_schema(result)
     none = pa.array([], pa.struct(fields))

@@ -49,7 +49,8 @@ class DirectRead:
         if on_databricks(spark):
             raise DirectReadUnsupported("Databricks controls access to the files")
         if is_connect(spark):
-            table, settings = opened_table(df), visible_hadoop_settings(spark).get
+            table = opened_table(df)
+            settings: Settings = visible_hadoop_settings(spark, table.root).get
         else:
             table, settings = planned_table(df, for_later), hadoop_settings(spark).get
         _check_settings(spark, settings)
@@ -83,7 +84,7 @@ class DirectRead:
             rows = rows.toDF(*(f"c{i}" for i in range(len(self.table.stored))), METADATA)
         picks = selected(rows, reader.expressions([f"c{i}" for i in self.positions]))
         picks.schema  # noqa: B018 - Spark Connect analyses a plan only when asked
-        return BatchSource(picks, reader, True)
+        return BatchSource(picks, reader, reader.sends_little)
 
     def _inspected(self) -> WholeFiles | None:
         """The files, if they are local and few enough for the driver to check their footers."""

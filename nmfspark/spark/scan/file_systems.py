@@ -24,6 +24,7 @@ _HOST_KEYS = re.compile(
     r"\.(EnvironmentVariable|IAMInstance|InstanceProfile|Container|WebIdentityToken(File)?"
     r"|Default(AWS)?)CredentialsProvider(Chain)?$"
 )
+_AWS_ENDPOINT = re.compile(r"(^|//)s3([.-][a-z]{2}-[a-z]+-\d)?\.amazonaws\.com/?$")
 _UNTRANSLATED = ("proxy.host", "delegation.token.binding", "custom.signers", "accesspoint.arn")
 
 
@@ -82,6 +83,8 @@ def _s3_options(bucket: str, settings: Settings) -> dict[str, Any]:
     if untranslated := next(filter(setting, _UNTRANSLATED), None):
         raise DirectReadUnsupported(f"fs.s3a.{untranslated} is set")
     endpoint = setting("endpoint") or None
+    if endpoint and _AWS_ENDPOINT.search(endpoint):  # pyarrow finds it from the bucket's region
+        endpoint = None
     options = {
         "endpoint_override": endpoint,
         "scheme": "http" if setting("connection.ssl.enabled") == "false" else "https",

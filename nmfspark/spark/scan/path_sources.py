@@ -49,10 +49,14 @@ def opened_table(df: DataFrame) -> FileTable:
     return FileTable(source.root, stored, lambda: rows.select("*", METADATA))
 
 
-def visible_hadoop_settings(spark: SparkSession) -> dict[str, str]:
+def visible_hadoop_settings(spark: SparkSession, root: str) -> dict[str, str]:
     """Those in Spark's own settings. A client cannot see the server's core-site.xml."""
     own = spark.conf.getAll
-    return {key.removeprefix("spark.hadoop."): value for key, value in own.items()} | own
+    settings = {key.removeprefix("spark.hadoop."): value for key, value in own.items()} | own
+    names_service = {"fs.s3a.endpoint", "fs.s3a.endpoint.region"} & settings.keys()
+    if not (root.startswith("file:") or (root.startswith("s3") and names_service)):
+        raise DirectReadUnsupported("Spark Connect does not show how to reach the files")
+    return settings
 
 
 def _with_row_index(df: DataFrame, source: PathSource, detail: Mapping[str, Any]) -> DataFrame:

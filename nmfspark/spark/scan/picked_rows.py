@@ -19,6 +19,8 @@ from nmfspark.spark.scan.file_table import METADATA
 from nmfspark.spark.scan.ordinary import Bundles, resized
 from nmfspark.spark.scan.parquet_files import ParquetReader, Request
 
+_FEW_COLUMNS = 3
+
 
 class Cursor:
     """Takes rows from a file. Each row is decoded once, as long as they are taken in order."""
@@ -61,6 +63,12 @@ class PickedRows:
     def __post_init__(self) -> None:
         self._sent = Bundles.of(pa.schema([self.schema.field(i) for i in self.from_spark]))
         self._order = np.argsort([*self.from_files, *self.from_spark])
+
+    @property
+    def sends_little(self) -> bool:
+        """Whether Spark sends only a few keys, such as a date, and not the features themselves."""
+        kinds = self._sent.schema.types
+        return len(kinds) <= _FEW_COLUMNS and not any(map(pa.types.is_nested, kinds))
 
     def expressions(self, columns: Sequence[str]) -> list[str]:
         """What Spark should send, given the SQL for each field of the schema."""

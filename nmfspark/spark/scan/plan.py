@@ -79,7 +79,7 @@ def plan_positions(df: DataFrame, positions: Sequence[int], for_later: bool = Fa
         return _through_spark(df, positions, schema, str(reason))
     sent = arrow_schema(source.frame.schema.fields[2:])  # a row's file and place come first
     settings = ordinary_settings(sent, df.sparkSession.version)
-    if not read.table.is_random:  # every later pass pays for each task
+    if source.is_pointer and not read.table.is_random:  # every later pass pays for each task
         settings["spark.sql.files.maxPartitionBytes"] = MAX_TASK_BYTES
     return Scan(schema, source, None, settings)
 

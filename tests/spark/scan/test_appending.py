@@ -5,10 +5,11 @@ import os
 import numpy as np
 import pyarrow as pa
 import pytest
-from pyspark.ml.linalg import VectorUDT
+from pyspark.ml.linalg import Vectors, VectorUDT
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from nmfspark.data.arrow import as_vectors
 from nmfspark.errors import InputError
 from nmfspark.spark.scan.appending import with_computed
 from nmfspark.spark.scan.plan import plan_scan
@@ -121,3 +122,14 @@ def test_two_appended_columns_survive_a_sort_and_a_join(spark, tmp_path):
     last = out.orderBy(F.desc("id")).select("id", "y", "z").take(2)
     assert last == [(29_999, 14_999.5, 14_999.5), (29_998, 14_999.0, 14_999.0)]
     assert out.alias("a").join(out.alias("b"), "id").where("a.y = b.z").count() == len(ids)
+
+
+def test_vectors_go_in_and_come_out_over_a_columnar_scan_or_cache(spark, tmp_path):
+    vector = Vectors.dense([1.0, 2.0])
+    spark.createDataFrame([(1.0, vector)], ["x", "v"]).write.save(str(tmp_path), "delta")
+    stored, added = spark.read.load(str(tmp_path), "delta"), T.StructType().add("w", VectorUDT())
+    cached = spark.range(1, 2).selectExpr("double(id) AS x").cache()
+    for df in stored, cached:
+        out = with_computed(df, ["x"], lambda b: [as_vectors(np.outer(b["x"], [1, 2]))], added)
+        assert out.collect() == [(*df.first(), vector)]
+    cached.unpersist()

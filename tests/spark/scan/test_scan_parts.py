@@ -191,3 +191,9 @@ def test_resizing_keeps_the_rows_and_leaves_no_two_small_batches_together(length
     assert np.array_equal(np.concatenate([[], *(b["n"] for b in out)]), np.arange(edges[-1]))
     assert all(0 < len(batch) <= 62_500 for batch in out)
     assert all(len(a) + len(b) >= 50_000 for a, b in pairwise(out))
+
+
+@pytest.mark.parametrize("endpoint", ["s3.amazonaws.com", "https://s3.eu-west-1.amazonaws.com"])
+def test_amazons_own_endpoints_leave_the_region_to_the_bucket(endpoint):
+    options = dict(s3({"endpoint": endpoint}).s3_options)  # nothing connects until a file is opened
+    assert (options["endpoint_override"], options["region"]) == (None, None)
