@@ -134,7 +134,7 @@ class LocalFileStorage:
                 yield read_row(path, number - int(ends[file]) + blocks)
 
         # The range is split evenly over the cores, however the source was partitioned.
-        return BatchSource(self.spark.range(int(ends[-1])), rows)
+        return BatchSource(self.spark.range(sum(blocks for _, blocks in files)), rows)
 
 
 @dataclass

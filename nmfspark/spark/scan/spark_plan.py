@@ -83,8 +83,11 @@ def _steps(plan: Any) -> list[Any]:
     """From the last step down to the scan of files."""
     if (kind := _kind(plan)) in _ROW_BY_ROW:
         return [plan, *_steps(plan.child())]
-    if kind in _REASONS or plan.children().nonEmpty():
-        raise DirectReadUnsupported(_REASONS.get(kind, f"the plan has a step of type {kind}"))
+    if kind in _REASONS:
+        raise DirectReadUnsupported(_REASONS[kind])
+    if plan.children().nonEmpty():
+        _steps(plan.children().head())  # a reason that lies deeper says more
+        raise DirectReadUnsupported(f"the plan has a step of type {kind}")
     kind = _kind(plan.relation()) if kind == "LogicalRelation" else kind
     if kind != "HadoopFsRelation" or _format(plan.relation()) not in (_PARQUET, _DELTA):
         raise DirectReadUnsupported(_REASONS.get(kind, "the input is not Parquet or Delta files"))
