@@ -12,6 +12,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from nmfspark.errors import InputError
+from nmfspark.spark.runtime.session import core_count
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.store.checkpoints import maybe_running
 from nmfspark.store.delta import is_in, is_within
@@ -24,6 +25,8 @@ from nmfspark.store.tables import Tables, run_concurrently
 _BY_RUN = ("metrics", "factors", "embeddings", "profiles", "checkpoints", "staging")
 _SHRINKING = (*_BY_RUN, "runs", "folded")  # the other tables are only ever appended to
 _RETENTION_CHECK = "spark.databricks.delta.retentionDurationCheck.enabled"
+# By default VACUUM lists each table in 10,000 tasks, which takes a small cluster many minutes.
+_LISTING_TASKS = "spark.sql.sources.parallelPartitionDiscovery.parallelism"
 # From Delta 4.1, VACUUM ignores any retention but 0 unless this is false.
 _RETENTION_IGNORED = "spark.databricks.delta.vacuum.retentionWindowIgnore.enabled"
 
@@ -125,7 +128,9 @@ def _free_files(tables: Tables, busy: Collection[str]) -> list[str]:
         return at_once
 
     settings = {_RETENTION_CHECK: False, _RETENTION_IGNORED: False}
-    with temporary_conf(tables.spark, settings) as applied:
+    with temporary_conf(
+        tables.spark, {**settings, _LISTING_TASKS: core_count(tables.spark)}
+    ) as applied:
         # A platform that refuses the setting insists on each table's own retention.
         at_once = _RETENTION_CHECK in applied
         freed = run_concurrently(*(partial(vacuum, name, at_once) for name in _SHRINKING))

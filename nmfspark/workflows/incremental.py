@@ -6,7 +6,7 @@ import logging
 
 from pyspark.sql import DataFrame
 
-from nmfspark.spark.runtime.session import is_connect, on_databricks
+from nmfspark.spark.runtime.session import core_count, on_databricks
 from nmfspark.store import changes
 from nmfspark.store.changes import NeedsFullScoring
 from nmfspark.store.output import Output
@@ -18,7 +18,6 @@ log = logging.getLogger(__name__)
 # One core's seconds for a cell, rounded from the `nightly` benchmark.
 _DIRECT_SECONDS, _THROUGH_SPARK_SECONDS, _REWRITE_SECONDS = 0.03e-6, 0.12e-6, 0.3e-6
 _MERGE_SECONDS = 2.5  # its extra jobs, however few the rows
-_CORES_OVER_CONNECT = 8  # a client cannot ask
 _FEW_ROWS = 10_000  # both ways take seconds, and a merge leaves the other rows as they are
 
 
@@ -49,7 +48,7 @@ def require_quicker(feed: DataFrame, output: Output, features: int, k: int) -> N
     spark = feed.sparkSession
     if output.rows < _FEW_ROWS:
         return
-    cores = _CORES_OVER_CONNECT if is_connect(spark) else spark.sparkContext.defaultParallelism
+    cores = core_count(spark)
     cell = _THROUGH_SPARK_SECONDS if on_databricks(spark) else _DIRECT_SECONDS
     properties = output.table.properties()
     if "true" in map(properties.get, ("delta.enableChangeDataFeed", "delta.appendOnly")):

@@ -22,6 +22,7 @@ from nmfspark.errors import InputError
 from nmfspark.spark.runtime import delta_jars
 
 _OLDEST_JAVA = 8 if pyspark.__version__.startswith("3.") else 17
+_CORES_OVER_CONNECT = 8
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 
 
@@ -88,6 +89,11 @@ def is_local_master(master: str | None) -> bool:
 
 def is_connect(spark: SparkSession) -> bool:
     return ".connect." in type(spark).__module__
+
+
+def core_count(spark: SparkSession) -> int:
+    """A Connect client cannot ask, so there this is a guess."""
+    return _CORES_OVER_CONNECT if is_connect(spark) else spark.sparkContext.defaultParallelism
 
 
 def require_java() -> None:
