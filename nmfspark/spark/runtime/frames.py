@@ -19,7 +19,7 @@ from pyspark.sql.types import StructType
 from nmfspark.blocks.codec import as_cell, table_from_bytes, table_to_bytes
 from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema, batch_rows
 from nmfspark.spark.runtime.session import is_connect
-from nmfspark.spark.runtime.worker import freeze_imports
+from nmfspark.spark.runtime.worker import prepare_worker
 
 T = TypeVar("T")
 Task: TypeAlias = Callable[[Batches], Batches]
@@ -64,7 +64,7 @@ def map_in_arrow(frame: DataFrame, function: Task, schema: StructType | str) -> 
     """`mapInArrow`, for a function that may hold a large model."""
 
     def task(batches: Iterable[pa.RecordBatch]) -> Batches:
-        freeze_imports()
+        prepare_worker()
         return function(iter(batches))
 
     return frame.mapInArrow(shippable(frame.sparkSession, task), schema)

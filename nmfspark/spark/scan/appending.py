@@ -14,7 +14,7 @@ from pyspark.sql.types import StructField, StructType
 from nmfspark.locations import quote
 from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema
 from nmfspark.spark.runtime.frames import shippable
-from nmfspark.spark.runtime.worker import freeze_imports
+from nmfspark.spark.runtime.worker import prepare_worker
 from nmfspark.spark.scan.direct import DirectRead, doubting_failures
 from nmfspark.spark.scan.file_table import METADATA, DirectReadUnsupported
 from nmfspark.spark.scan.ordinary import Bundles, resized
@@ -48,7 +48,7 @@ def _by_udf(df: DataFrame, positions: list[int], compute: Compute, added: Struct
         arguments, hidden = picked.expressions(columns), [METADATA]
 
         def batches(sent: Sequence[pa.Array]) -> Batches:
-            yield from resized(picked.rows(sent))
+            yield from resized(picked.rows(sent), splits=False)
             picked.require_unchanged()
 
     except DirectReadUnsupported:
@@ -70,7 +70,7 @@ def _by_udf(df: DataFrame, positions: list[int], compute: Compute, added: Struct
     none = pa.array([], pa.struct(fields))
 
     def computed(*sent: pa.Array) -> pa.Array:
-        freeze_imports()
+        prepare_worker()
         parts = [pa.record_batch(compute(batch), schema=fields) for batch in batches(sent)]
         return pa.concat_arrays([none, *(part.to_struct_array() for part in parts)])
 

@@ -106,15 +106,15 @@ def _unbundle(lists: pa.ListArray, width: int) -> list[pa.Array]:
     return [by_column.slice(column * rows, rows) for column in range(width)]
 
 
-def resized(batches: Batches) -> Batches:
+def resized(batches: Batches, splits: bool = True) -> Batches:
     """Split large batches and merge small ones: a platform may refuse the settings for size."""
     held: list[pa.RecordBatch] = []
     fill = 0.0  # as a share of a full batch
     for batch in filter(len, batches):
         full = batch_rows(batch.nbytes / len(batch))
-        step = len(batch) if len(batch) <= full * _TOLERATED_EXCESS else full
+        step = full if splits and len(batch) > full * _TOLERATED_EXCESS else len(batch)
         for start in range(0, len(batch), step):
-            part = batch.slice(start, step)
+            part = batch if step == len(batch) else batch.slice(start, step)
             if held and fill + len(part) / full > 1:
                 yield from _merged(held)
                 held, fill = [], 0.0

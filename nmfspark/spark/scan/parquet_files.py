@@ -23,6 +23,7 @@ from nmfspark.spark.scan.file_table import DirectReadUnsupported
 _BYTES_PER_OPEN_COLUMN = 4 << 20
 _MAX_OPEN_BYTES = 512 << 20
 _MAX_PREFETCHED_BYTES = 320 << 20
+_WIDE_BATCH_BYTES = 96 << 20
 _LEAF_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8}
 _OTHER_LEAF_BYTES = 16
 
@@ -115,8 +116,12 @@ class ParquetReader:
         ]
 
     def _stream(self, group: int, start: int, stop: int, columns: list[str]) -> Batches:
+        row_bytes, end = self.groups[group].bytes / self.groups[group].rows, 0
+        # Each column of each batch takes microseconds, so a wide table's batches are larger.
+        rows = max(
+            batch_rows(row_bytes), int(min(len(self._columns), _WIDE_BATCH_BYTES // row_bytes))
+        )
         # pyarrow cannot seek within a row group, so earlier rows are decoded and dropped.
-        rows, end = batch_rows(self.groups[group].bytes / self.groups[group].rows), 0
         for batch in self._parquet.iter_batches(rows, [group], columns, use_threads=False):
             begin, end = end, end + batch.num_rows
             if end > start:

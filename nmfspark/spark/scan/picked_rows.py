@@ -76,7 +76,7 @@ class PickedRows:
         return [f"{METADATA}.file_path", f"{METADATA}.row_index", *others]
 
     def __call__(self, picks: Batches) -> Batches:
-        yield from resized(batch for each in picks for batch in self.rows(each.columns))
+        yield from resized((b for each in picks for b in self.rows(each.columns)), splits=False)
         self.require_unchanged()
 
     def rows(self, sent: Sequence[pa.Array]) -> Batches:
