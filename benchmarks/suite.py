@@ -1,6 +1,5 @@
 """The headline: default fits of eight tables against scikit-learn's NMF, on three platforms."""
 
-import json
 import secrets
 from collections import defaultdict
 from collections.abc import Callable
@@ -49,7 +48,10 @@ def suite() -> None:
     seconds: Seconds = {}
     for platform in (_on_one_machine, _on_the_cluster, _over_connect):
         seconds |= in_new_process(platform)
-    (SCRATCH / "suite.json").write_text(json.dumps(seconds))
+    summarise(seconds)
+
+
+def summarise(seconds: Seconds) -> None:
     gains = {name: _ratios(seconds["peer"], seconds[name]) for name in PLATFORMS}
     gains["cluster"] = {name: _ROWS_LEFT * gain for name, gain in gains["cluster"].items()}
     for name, goal in zip(PLATFORMS, (10, 4, None)):

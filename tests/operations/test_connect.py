@@ -64,6 +64,21 @@ def test_without_a_cache_a_reducer_needs_a_staging_path(connect, local_model, tm
     assert sum(path.stat().st_size for path in staged.rglob("*.parquet")) < 1000  # no rows
 
 
+def test_the_source_is_read_once(connect):
+    """A second reading of these rows would differ, and fail the fit."""
+
+    def noise(batches):
+        for batch in batches:
+            yield pa.record_batch(list(np.random.default_rng().random((2, len(batch)))), ["a", "b"])
+
+    def fit(spark):
+        frame = spark.range(400).mapInArrow(noise, "a double, b double")
+        options = {"sample_size": 150, "max_epochs": 2, "tol": 0}
+        return nmfspark.Reducer(k=1, inputCols=["a", "b"], options=options).fit(frame).getK()
+
+    assert connect(fit) == 1
+
+
 def test_a_fault_in_the_plan_is_not_taken_for_a_refusal_to_cache(connect):
     def cache(spark):
         rows = BatchSource(spark.range(1).select("absent"), iter)

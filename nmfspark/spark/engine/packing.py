@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 
@@ -64,7 +64,10 @@ def layout_of(
         is_array = isinstance(fields[name].dataType, ArrayType)
         filled = F.size(column) > 0 if is_array else column.isNotNull()
         first = frame.select(column).where(filled).first()
-        width = 0 if first is None else len(first[0])
+        cells = () if first is None else first[0]
+        width = len(cells)
+        if isinstance(cells, Row):  # a vector's struct, as CONVERT TO DELTA leaves it
+            width = cells["size"] if cells["type"] == 0 else len(cells["values"])
         return width, element_names(fields[name], width)
 
     return infer_layout(

@@ -71,23 +71,29 @@ def map_in_arrow(frame: DataFrame, function: Task, schema: StructType | str) -> 
 
 
 def shippable(spark: SparkSession, function: Callable[..., T]) -> Callable[..., T]:
-    """Connect sends a function inside the plan, as one message, but uploads a file in chunks."""
-    if not is_connect(spark) or len(data := cloudpickle.dumps(function)) <= _MAX_FUNCTION_BYTES:
-        return function
-    name = f"nmfspark-{hashlib.sha256(data).hexdigest()}.pickle"
-    loaded: list[Callable[..., T]] = []
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, name).write_bytes(data)
-        spark.addArtifacts(str(Path(folder, name)), file=True)
+    """Over Connect, `function` as it is now.
 
-    def uploaded(*arguments: Any) -> T:
+    Connect pickles a plan's functions for every action, and finds a cache only by the same bytes.
+    """
+    if not is_connect(spark):
+        return function
+    data, name = cloudpickle.dumps(function), None
+    if len(data) > _MAX_FUNCTION_BYTES:  # a plan is one message, but a file is uploaded in chunks
+        name = f"nmfspark-{hashlib.sha256(data).hexdigest()}.pickle"
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, name).write_bytes(data)
+            spark.addArtifacts(str(Path(folder, name)), file=True)
+        data = b""
+    loaded: list[Callable[..., T]] = []
+
+    def shipped(*arguments: Any) -> T:
         from pyspark import SparkFiles  # workers have it, and thin Connect clients do not
 
         if not loaded:
-            loaded.append(pickle.loads(Path(SparkFiles.get(name)).read_bytes()))
+            loaded.append(pickle.loads(Path(SparkFiles.get(name)).read_bytes() if name else data))
         return loaded[0](*arguments)
 
-    return uploaded
+    return shipped
 
 
 def collect_binary(frame: DataFrame) -> list[tuple[Any, ...]]:

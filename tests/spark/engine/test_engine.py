@@ -197,3 +197,11 @@ def test_the_paper_recipe_has_the_same_stages_and_losses_on_spark(spark, name):
     assert [loss.stage for loss in losses] == expected["stage"].tolist()
     assert expected["stage"].nunique() > 1
     np.testing.assert_allclose([loss.value for loss in losses], expected["value"], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "fields", ["0Y, 6, array(1), array(2d)", "1Y, NULL, NULL, array_repeat(1d, 6)"]
+)
+def test_a_vector_that_has_lost_its_type_keeps_its_width(spark, fields):
+    kind = "struct<type: tinyint, size: int, indices: array<int>, values: array<double>>"
+    assert layout_of(spark.sql(f"SELECT CAST(struct({fields}) AS {kind}) v"), ["v"]).width == 6
