@@ -154,7 +154,7 @@ def peak_memory() -> Iterator[dict[str, float]]:
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     """Another kind of session takes another JVM, and a process has only one."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _quieten) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -166,7 +166,6 @@ def with_room(section: Callable[[Any], None]) -> None:
 def _in_session(section: Callable[[Any], None]) -> None:
     from nmfspark.spark.runtime.session import spark_session
 
-    _quieten()
     with spark_session("nmfspark benchmarks", settings={"spark.driver.memory": "4g"}) as spark:
         section(spark)
 

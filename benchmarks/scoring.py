@@ -71,6 +71,8 @@ def _nights(spark: SparkSession) -> None:
 
     def night(change: str) -> tuple[float, float, str]:
         spark.sql(change.format(source=f"delta.`{source}`", night=next(nights)))
+        # Whichever scoring came first would pay for reading the source's new log.
+        spark.read.load(str(source), "delta").count()
         seconds, scoring = timed(partial(score, incremental=True))
         return seconds, timed(score)[0], scoring.mode
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 
 from pyspark.sql import DataFrame
 
@@ -43,9 +44,9 @@ def changed_versions(
     return last, since, until
 
 
-def require_quicker(feed: DataFrame, output: Output, features: int, k: int) -> None:
+def require_quicker(feed: Callable[[], DataFrame], output: Output, features: int, k: int) -> None:
     """Raise `NeedsFullScoring` if scoring every row should take less time than merging `feed`."""
-    spark = feed.sparkSession
+    spark = output.table.spark
     if output.rows < _FEW_ROWS:
         return
     cores = core_count(spark)
@@ -56,7 +57,7 @@ def require_quicker(feed: DataFrame, output: Output, features: int, k: int) -> N
         return
     full, merge = output.rows * (features + k) * cell / cores, _MERGE_SECONDS
     if merge < full:
-        arrived, departed = changes.counts(feed)
+        arrived, departed = changes.counts(feed())
         full += max(arrived - departed, 0) * (features + k) * cell / cores
         # Without deletion vectors, Delta rewrites every file that holds a changed row.
         keeps_files = not departed or properties.get("delta.enableDeletionVectors") == "true"

@@ -6,6 +6,7 @@ import json
 import logging
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -176,11 +177,12 @@ class _Job:
             return
         assert self.settings.input is not None
         source = DeltaTable(table.spark, Location.parse(self.settings.input, bare_is_table=True))
-        keys = [*self.ids, changes.VERSION]
+        keys, where = [*self.ids, changes.VERSION], self.settings.where
+        open_feed = cache(lambda: filtered(changes.between(source, since, until), where))
         with ExitStack() as stack:
             try:
-                feed = filtered(changes.between(source, since, until), self.settings.where)
-                require_quicker(feed, self.output, self.training.features, self.model.k)
+                require_quicker(open_feed, self.output, self.training.features, self.model.k)
+                feed = open_feed()
                 scores = stack.enter_context(self._scores(changes.new_rows(feed), keys))
                 departed = with_id_types(changes.removed_rows(feed, self.ids), types)
                 removed, _ = run_concurrently(

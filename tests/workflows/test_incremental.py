@@ -14,7 +14,7 @@ def test_few_changes_to_a_large_output_are_merged_and_many_are_not(spark, tmp_pa
     def merges(rows, change, changed=100):
         feed = spark.range(changed).selectExpr(f"'{change}' AS _change_type")
         try:
-            require_quicker(feed, Output(table, rows=rows), features=100, k=20)
+            require_quicker(lambda: feed, Output(table, rows=rows), features=100, k=20)
         except NeedsFullScoring:
             return False
         return True
