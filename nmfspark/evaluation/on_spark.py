@@ -31,7 +31,7 @@ from nmfspark.spark.engine.checksum import checksum
 from nmfspark.spark.engine.packing import table_of
 from nmfspark.spark.engine.storage import Staging
 from nmfspark.spark.runtime.arrow_types import Batches
-from nmfspark.spark.runtime.frames import map_in_arrow
+from nmfspark.spark.runtime.frames import collect, map_in_arrow
 from nmfspark.spark.runtime.worker import task_thread_limit
 
 MAX_CLASSES = 100
@@ -86,7 +86,7 @@ def label_of(
                 counts.update(dict(zip(*(part.to_pylist() for part in pairs))))
         yield pa.record_batch([[json.dumps([counts, known, infinite])]], ["counts"])
 
-    parts = [json.loads(part.counts) for part in cached.collect(count, "counts string")]
+    parts = [json.loads(part) for (part,) in cached.collect(count, "counts string")]
     by_task, known, infinite = zip(*parts)
     counts = sum(map(Counter, by_task), Counter[str]())
     if is_quantity(arrow_type, len(counts)):
@@ -133,7 +133,7 @@ def draw_sample(
                 arrays |= {"dense": values} if is_dense else csr_to_arrays("sparse", values)
                 yield pa.record_batch([as_cell(arrays_to_bytes(arrays))], ["data"])
 
-    parts = [arrays_from_bytes(row.data) for row in cached.collect(candidates, "data binary")]
+    parts = [arrays_from_bytes(data) for (data,) in cached.collect(candidates, "data binary")]
     classes, draws, numbers = (
         np.concatenate([part[name] for part in parts]) for name in ("class", "draw", "row")
     )
@@ -188,8 +188,8 @@ def run_tasks(spark: SparkSession, tasks: Sequence[Task]) -> list[list[Score]]:
                 yield pa.record_batch([[number], [json.dumps(tasks[number]())]], ["task", "scores"])
 
     numbers = spark.range(0, len(tasks), 1, len(tasks))
-    rows = sorted(map_in_arrow(numbers, run, "task long, scores string").collect())
-    return [[Score(*fields) for fields in json.loads(row.scores)] for row in rows]
+    rows = sorted(collect(map_in_arrow(numbers, run, "task long, scores string")))
+    return [[Score(*fields) for fields in json.loads(scores)] for _, scores in rows]
 
 
 def _column(stored: StoredBlock, name: str) -> pa.Array:

@@ -24,7 +24,7 @@ from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import Merge, Partitions
 from nmfspark.errors import InputError
 from nmfspark.store.delta import is_in, is_within
-from nmfspark.store.schemas import CheckpointRow
+from nmfspark.store.schemas import CheckpointRow, as_table
 from nmfspark.store.tables import Tables, run_concurrently
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class Attempt:
 
 def begin(tables: Tables, run_id: str, attempt: Attempt) -> CheckpointRow:
     header = CheckpointRow(run_id, _HEADER_STEP, json.dumps(asdict(attempt)))
-    tables["checkpoints"].append(tables.frame(CheckpointRow, [header]), "run_id")
+    tables["checkpoints"].append(as_table(CheckpointRow, [header]), run_id)
     return header
 
 
@@ -151,8 +151,7 @@ class CheckpointedPartitions:
         self._pending.append(CheckpointRow(self.run_id, self._step, key, data))
         waiting = sum(len(row.result or b"") for row in self._pending)
         if time.monotonic() - self._saved_at >= self.seconds or waiting > _MAX_PENDING_BYTES:
-            frame = self.tables.frame(CheckpointRow, self._pending)
-            self.tables["checkpoints"].append(frame, "run_id")
+            self.tables["checkpoints"].append(as_table(CheckpointRow, self._pending), self.run_id)
             self._pending, self._saved_at, self.has_results = [], time.monotonic(), True
         return result
 

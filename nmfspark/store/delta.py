@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
@@ -16,9 +16,11 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from nmfspark.locations import Location, literal, no_glob, quote
-from nmfspark.spark.runtime.frames import ArrowRows
+from nmfspark.spark.runtime.frames import Rows, collect, to_frame
 from nmfspark.spark.runtime.settings import temporary_conf
-from nmfspark.store.direct_write import written_directly
+from nmfspark.store.direct_write import EVERY_ROW, Write, written_directly
+
+T = TypeVar("T")
 
 _ATTEMPTS = 8
 _CONFLICT = re.compile(
@@ -80,36 +82,19 @@ class DeltaTable:
     def values(self, column: str, where: str = "true") -> set[str]:
         if (rows := self.read_if_present()) is None:
             return set()
-        return {row[0] for row in rows.where(where).select(column).distinct().collect()}
+        return {value for (value,) in collect(rows.where(where).select(column).distinct())}
 
-    def append(self, frame: DataFrame, partition: str | None = None) -> None:
-        self._write(frame, "append", partition, {"mergeSchema": True})
+    def append(self, rows: Rows, run_id: str | None = None) -> None:
+        """With a `run_id`, the table is partitioned by that column."""
+        self._write(rows, {"run_id": run_id} if run_id else {}, None, {})
 
-    def put(self, rows: DataFrame | ArrowRows, partition: str, value: str, **options: Any) -> None:
+    def put(self, rows: Rows, partition: str, value: str, **options: Any) -> None:
         """Make `rows` those where `partition` is `value`. Doing it twice leaves one copy."""
-        where, codec = is_in(partition, [value]), options.get("compression", "snappy")
-        if isinstance(rows, ArrowRows):
-            if written_directly(self.location, rows, {partition: value}, where, codec):
-                return
-            rows = rows.frame()
-        keyed = rows.select(F.lit(value).alias(partition), "*")
-        options |= {"replaceWhere": where, "mergeSchema": True}
-        self._write(keyed, "overwrite", partition, options)
+        self._write(rows, {partition: value}, is_in(partition, [value]), options)
 
-    def replace(self, rows: DataFrame | ArrowRows) -> None:
+    def replace(self, rows: Rows) -> None:
         """Swap every row in one commit. Columns keep their comments."""
-        if isinstance(rows, ArrowRows) and written_directly(
-            self.location, rows, {}, "true", "snappy"
-        ):
-            return
-        frame = rows.frame() if isinstance(rows, ArrowRows) else rows
-        before = self.schema() or StructType()
-        # Replacing the schema also replaces a catalog's entry, so it is done only when needed.
-        same = before.simpleString() == frame.schema.simpleString()
-        comments = {f.name: f.metadata["comment"] for f in before if "comment" in f.metadata}
-        options = {} if same else {"overwriteSchema": True}
-        with temporary_conf(self.spark, BULK_WRITES):
-            self._write(frame, "overwrite", None, options, comments)
+        self._write(rows, {}, EVERY_ROW, {})
 
     def set_comment(self, column: str, text: str) -> None:
         # COMMENT takes no expression, so whatever could end the text or be substituted is escaped.
@@ -134,24 +119,48 @@ class DeltaTable:
         _retrying(lambda: self.spark.sql(statement))
 
     def _write(
-        self,
-        frame: DataFrame,
-        mode: str,
-        partition: str | None,
-        options: dict[str, Any],
-        comments: dict[str, str] | None = None,
+        self, rows: Rows, partition: dict[str, str], replaced: str | None, options: dict[str, Any]
     ) -> None:
-        frame = _with_plain_strings(frame)
-        if comments:
-            notes = {name: {"comment": text} for name, text in comments.items()}
+        """Add `rows` to a partition, in place of those that meet the condition `replaced`."""
+        write = Write(partition, replaced, options.get("compression", "snappy"))
+        if _retrying(lambda: written_directly(self.spark, self.location, rows, write)):
+            return
+        frame = _with_plain_strings(to_frame(self.spark, rows))
+        keys = [F.lit(value).alias(name) for name, value in partition.items()]
+        frame = (
+            frame.select(*keys, *(quote(n) for n in frame.columns if n not in partition))
+            if keys
+            else frame
+        )
+        if replaced == EVERY_ROW:
+            self._overwrite(frame)
+        elif replaced:
+            options = options | {"replaceWhere": replaced, "mergeSchema": True}
+            self._save(frame, "overwrite", [*partition], options)
+        else:
+            self._save(frame, "append", [*partition], {"mergeSchema": True})
+
+    def _overwrite(self, frame: DataFrame) -> None:
+        before = self.schema() or StructType()
+        # Replacing the schema also replaces a catalog's entry, so it is done only when needed.
+        same = before.simpleString() == frame.schema.simpleString()
+        if notes := {
+            f.name: {"comment": f.metadata["comment"]} for f in before if "comment" in f.metadata
+        }:
             columns = (F.col(quote(n)).alias(n, metadata=notes.get(n, {})) for n in frame.columns)
             frame = frame.select(*columns)
+        with temporary_conf(self.spark, BULK_WRITES):
+            self._save(frame, "overwrite", [], {} if same else {"overwriteSchema": True})
 
+    def _save(
+        self, frame: DataFrame, mode: str, partitions: list[str], options: dict[str, Any]
+    ) -> None:
         def save(rows: DataFrame, mode: str, options: dict[str, Any]) -> None:
             # A session set to dynamic overwrite would keep rows that are meant to go.
             options = options | {"partitionOverwriteMode": "static"}
-            writer = rows.write.format("delta").mode(mode).options(**options)
-            writer = writer.partitionBy(*filter(None, [partition]))
+            writer = (
+                rows.write.format("delta").mode(mode).options(**options).partitionBy(*partitions)
+            )
             if self.location.is_path:
                 writer.save(self.location.text)
             elif mode == "overwrite" and "overwriteSchema" not in options:
@@ -204,13 +213,13 @@ def files_under(spark: SparkSession, folder: Location) -> list[str] | None:
         raise
 
 
-def _retrying(commit: Callable[[], object]) -> None:
+def _retrying(commit: Callable[[], T]) -> T:
     """Delta refuses the later of two conflicting commits. Ours are safe to make again."""
-    for attempt in range(1, _ATTEMPTS + 1):
+    for attempt in range(1, _ATTEMPTS):
         try:
-            commit()
-            return
+            return commit()
         except Exception as error:  # a JVM error's Python class depends on the platform
-            if attempt == _ATTEMPTS or not _CONFLICT.search(f"{type(error).__name__} {error}"):
+            if not _CONFLICT.search(f"{type(error).__name__} {error}"):
                 raise
             time.sleep(random.uniform(0, 0.3 * attempt))
+    return commit()

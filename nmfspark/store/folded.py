@@ -24,7 +24,7 @@ from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.scoring import key_columns_of
 from nmfspark.spark.engine.storage import BLOCKS_PER_FILE, Staging
 from nmfspark.spark.runtime.arrow_types import Batches
-from nmfspark.spark.runtime.frames import ArrowRows
+from nmfspark.spark.runtime.frames import ArrowRows, map_in_arrow
 from nmfspark.store.delta import is_in
 from nmfspark.store.schemas import RunRow
 from nmfspark.store.tables import Tables
@@ -69,7 +69,7 @@ def read_folded(tables: Tables, run: RunRow, model: Model, keys: list[T.StructFi
                 start += len(tile)
 
     schema = T.StructType([*keys, T.StructField("folded", T.ArrayType(T.FloatType()))])
-    return folded_blocks(tables, run).mapInArrow(lambda batches: unpack(iter(batches)), schema)
+    return map_in_arrow(folded_blocks(tables, run), unpack, schema)
 
 
 def folded_blocks(tables: Tables, run: RunRow) -> DataFrame:

@@ -5,14 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
-
 from nmfspark.errors import InputError
 from nmfspark.locations import Location, literal
 from nmfspark.model.fitted import factor_names
 from nmfspark.model.metric_row import MetricRow
 from nmfspark.model.refit import KEEPS_NAME
+from nmfspark.spark.runtime.failures import SPARK_ERRORS
 from nmfspark.store.delta import is_in
 from nmfspark.store.output import Output
 from nmfspark.store.schemas import RunRow
@@ -52,7 +50,7 @@ def _show_in(tables: Tables, place: str) -> None:
         output = Output.open(tables, Location.parse(place, bare_is_table=True))
         if output.run_id:
             output.show_names(tables.model(output.run_id))
-    except (InputError, PySparkException, Py4JJavaError):  # such as a table that we may only read
+    except (InputError, *SPARK_ERRORS):  # such as a table that we may only read
         log.warning("Could not comment on %s. Its next scoring will.", place)
 
 

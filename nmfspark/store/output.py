@@ -20,7 +20,7 @@ from nmfspark.spark.engine.scoring import ERROR, Scores, errors_of
 from nmfspark.spark.runtime.arrow_types import arrow_schema
 from nmfspark.spark.runtime.frames import ArrowRows, to_table
 from nmfspark.store.delta import DeltaTable, files_under
-from nmfspark.store.schemas import TABLES, RunRow, ScoringRow, Status, now
+from nmfspark.store.schemas import TABLES, RunRow, ScoringRow, Status, as_table, now
 from nmfspark.store.tables import Tables
 
 ID_DOES_NOT_FIT = "nmfspark: the id does not fit its type"
@@ -193,5 +193,5 @@ def record_scoring(tables: Tables, scoring: ScoringRow, output: Output) -> Scori
         scoring = replace(
             scoring, output_version=commit["version"], output_committed_at=commit["timestamp"]
         )
-    tables["scorings"].append(tables.frame(ScoringRow, [scoring]))
+    tables["scorings"].append(as_table(ScoringRow, [scoring]))
     return scoring

@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
-
 from nmfspark.errors import InputError
+from nmfspark.spark.runtime.failures import SPARK_ERRORS
 from nmfspark.spark.runtime.session import core_count
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.store.checkpoints import maybe_running
@@ -123,7 +121,7 @@ def _free_files(tables: Tables, busy: Collection[str]) -> list[str]:
             table.execute(f"{command} RETAIN 1 HOURS" if at_once and name not in busy else command)
             if at_once:
                 table.execute(f"{command} LITE RETAIN 0 HOURS")  # files that a commit has removed
-        except (PySparkException, Py4JJavaError):
+        except SPARK_ERRORS:
             return False  # LITE needs Delta 3.3, and a catalog that manages a table may refuse
         return at_once
 

@@ -17,6 +17,7 @@ from nmfspark.model.fitted import Model
 from nmfspark.spark.engine.cached_blocks import BLOCK_SETTINGS, stored_blocks_of
 from nmfspark.spark.engine.scoring import key_columns_of
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.frames import collect, map_in_arrow
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.store.folded import folded_blocks
 from nmfspark.store.schemas import RunRow
@@ -54,10 +55,9 @@ def largest_residuals(
     # The ids are searched first, so that only the blocks that hold these rows are read.
     only_ids = blocks.withColumn("block", F.lit(arrays_to_bytes({}).to_pybytes()))
     with temporary_conf(tables.spark, BLOCK_SETTINGS):
-        starts = only_ids.mapInArrow(lambda some: locate(iter(some)), "first_row long").collect()
+        starts = collect(map_in_arrow(only_ids, locate, "first_row long"))
         chosen = blocks.where(F.col("first_row").isin([start for (start,) in starts]))
-        schema = "place long, feature long, share double"
-        found = chosen.mapInArrow(lambda some: measure(iter(some)), schema).collect()
+        found = collect(map_in_arrow(chosen, measure, "place long, feature long, share double"))
     features = model.layout.features
     return {place: Residual(features[feature], share) for place, feature, share in found}
 

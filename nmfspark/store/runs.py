@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from pyspark.sql import DataFrame
+import pyarrow as pa
 from pyspark.sql.types import StructField
 
 from nmfspark.errors import InputError, quoted_list
@@ -20,12 +20,11 @@ from nmfspark.model.method import Metric
 from nmfspark.model.metric_row import MetricRow
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.engine.scoring import Scores
-from nmfspark.spark.runtime.frames import to_frame
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.store.checkpoints import has_results, maybe_running, require_owner
 from nmfspark.store.delta import BULK_WRITES, is_in
 from nmfspark.store.folded import drop_folded, write_folded
-from nmfspark.store.schemas import CheckpointRow, RunRow, now
+from nmfspark.store.schemas import CheckpointRow, RunRow, as_table, now
 from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.stored_model import to_records
 
@@ -56,13 +55,13 @@ def require_storable(tables: Tables, keys: Sequence[StructField]) -> None:
             )
 
 
-def metric_rows(tables: Tables, model: Model, metrics: Iterable[Metric]) -> DataFrame:
+def metric_rows(model: Model, metrics: Iterable[Metric]) -> pa.Table:
     name, seed = model.method.name, model.seed
     rows = [
         MetricRow(name, m.k or model.k, m.name, m.value, m.stage, m.epoch, m.split, seed)
         for m in metrics
     ]
-    return tables.frame(MetricRow, rows)
+    return as_table(MetricRow, rows)
 
 
 def write_run(
@@ -82,27 +81,26 @@ def write_run(
     guard = partial(require_owner, tables, header) if header else lambda: None
     inputs, _ = run_concurrently(lambda: tables["folded"].values("input_id"), guard)
     is_kept = run.input_id in inputs and bool(run.id_columns)  # a retry may renumber rows
-    factors = to_frame(tables.spark, to_records(model))
     with temporary_conf(tables.spark, BULK_WRITES):
         run_concurrently(
             lambda: None if is_kept else write_folded(tables, run.input_id, packed),
             lambda: tables["embeddings"].put(scores.rows(), "run_id", run_id),
-            lambda: tables["factors"].put(factors, "run_id", run_id),
+            lambda: tables["factors"].put(to_records(model), "run_id", run_id),
             lambda: _write_profiles(tables, model, run_id),
-            lambda: tables["metrics"].put(metric_rows(tables, model, metrics), "run_id", run_id),
+            lambda: tables["metrics"].put(metric_rows(model, metrics), "run_id", run_id),
         )
     packed.verify()
     scores.cached.verify()
     guard()
     run = replace(run, finished_at=now())
-    tables["runs"].put(tables.frame(RunRow, [run]).drop("run_id"), "run_id", run_id)
+    tables["runs"].put(as_table(RunRow, [run]), "run_id", run_id)
     _clean_up(tables, run, inputs, has_checkpoints)
     return run
 
 
 def _write_profiles(tables: Tables, model: Model, run_id: str) -> None:
     if model.explanations:
-        tables["profiles"].put(to_frame(tables.spark, stored_profiles(model)), "run_id", run_id)
+        tables["profiles"].put(stored_profiles(model), "run_id", run_id)
 
 
 def clean_up_after(tables: Tables, run: RunRow) -> None:

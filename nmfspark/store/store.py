@@ -15,12 +15,13 @@ from nmfspark.model.explanations.tables import ONE_PER_FACTOR
 from nmfspark.model.fitted import NEEDS_REFIT
 from nmfspark.spark.engine.scoring import key_fields
 from nmfspark.spark.model import ReducerModel
+from nmfspark.spark.runtime.frames import to_frame
 from nmfspark.spark.runtime.session import get_spark, require_delta
 from nmfspark.store.delta import is_in
 from nmfspark.store.folded import read_folded
 from nmfspark.store.names import name_factors
 from nmfspark.store.pruning import Pruned, prune
-from nmfspark.store.schemas import DriftRow, PromotionRow
+from nmfspark.store.schemas import DriftRow, PromotionRow, as_table
 from nmfspark.store.tables import Tables
 
 
@@ -70,7 +71,7 @@ class Store:
     def drift(self) -> DataFrame:
         """Each scoring's columns and segments against training: newest first, then worst first."""
         if (rows := self.tables["drift"].read_if_present()) is None:
-            rows = self.tables.frame(DriftRow, [])
+            rows = to_frame(self.tables.spark, as_table(DriftRow, []))
         return rows.orderBy(F.desc("scored_at"), "kind", "rank")
 
     def metrics(self, run_id: str | None = None) -> DataFrame:
@@ -97,7 +98,7 @@ class Store:
     def promote(self, run_id: str | None = None) -> str:
         """Make scoring use this run, whatever is trained later. An older run is a rollback."""
         promotion = PromotionRow(self.tables.run(run_id).run_id)
-        self.tables["promotions"].append(self.tables.frame(PromotionRow, [promotion]))
+        self.tables["promotions"].append(as_table(PromotionRow, [promotion]))
         return promotion.run_id
 
     def prune(self, keep: int, abandoned_after_hours: float = ABANDONED_AFTER_HOURS) -> Pruned:

@@ -14,7 +14,7 @@ from nmfspark.errors import InputError, unknown_name
 from nmfspark.locations import Location
 from nmfspark.model.explanations.tables import ONE_PER_FACTOR, with_stored_names
 from nmfspark.model.fitted import Model
-from nmfspark.spark.runtime.frames import to_frame, to_table
+from nmfspark.spark.runtime.frames import collect, to_table
 from nmfspark.store.delta import DeltaTable, files_under, is_in
 from nmfspark.store.schemas import (
     TABLES,
@@ -24,7 +24,6 @@ from nmfspark.store.schemas import (
     RunRow,
     ScoringRow,
     Status,
-    as_table,
     from_table,
 )
 from nmfspark.stored_model import SCHEMA, from_records, reading_model, require_known_format
@@ -46,9 +45,6 @@ class Tables:
 
     def rows_of(self, name: str, run_id: str) -> DataFrame:
         return self[name].read().where(is_in("run_id", [run_id]))
-
-    def frame(self, kind: type[Record], rows: Iterable[Record]) -> DataFrame:
-        return to_frame(self.spark, as_table(kind, rows))
 
     def runs(self) -> list[RunRow]:
         """The finished runs, oldest first."""
@@ -88,7 +84,7 @@ class Tables:
             if (rows := self["profiles"].read_if_present()) is None:
                 return {}
             own = rows.where(f"{is_in('run_id', [run_id])} AND {ONE_PER_FACTOR}")
-            return {row["factor"]: row["name"] for row in own.select("factor", "name").collect()}
+            return dict(collect(own.select("factor", "name")))
 
         with reading_model(self.location):
             records, named = run_concurrently(

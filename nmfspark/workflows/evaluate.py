@@ -34,7 +34,7 @@ from nmfspark.spark.sources.source import Source
 from nmfspark.store.checkpoints import Attempt, attempts, begin
 from nmfspark.store.delta import is_in
 from nmfspark.store.folded import staging_in_store
-from nmfspark.store.schemas import EvaluationRow, now
+from nmfspark.store.schemas import EvaluationRow, as_table, now
 from nmfspark.store.tables import Tables
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
 from nmfspark.workflows.evaluation_summary import Evaluation
@@ -99,7 +99,7 @@ class _Job:
         names = [field.name for field in self.key_columns]
         packing = packed_table(self.frame, layout, names, self.staging, weight=self.columns.weight)
         with packing as (table, packed):
-            data_id = digest(self.source.fingerprint, packed.rows, packed.checksum)
+            data_id = digest(self.source.fingerprint, *packed.tally)
             if finished:
                 require_same_data(self.run_id, finished.data_id, data_id)
                 log.info("Evaluation %s has already finished, so nothing is fitted.", self.run_id)
@@ -117,9 +117,8 @@ class _Job:
         row = self._row(packed.rows, layout.width, ks, len(comparison.sample), data_id)
         evaluation = Evaluation.of(row, metrics + curve, settings)
         row = replace(row, command=train_command(evaluation.train_settings))
-        tables["metrics"].put(tables.frame(MetricRow, metrics + curve), "run_id", self.run_id)
-        record = tables.frame(EvaluationRow, [row]).drop("run_id")
-        tables["evaluations"].put(record, "run_id", self.run_id)
+        tables["metrics"].put(as_table(MetricRow, metrics + curve), "run_id", self.run_id)
+        tables["evaluations"].put(as_table(EvaluationRow, [row]), "run_id", self.run_id)
         return replace(evaluation, row=row)
 
     def _refuse_unusable_keys(self) -> None:

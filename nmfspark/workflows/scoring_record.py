@@ -5,14 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 
-from pyspark.sql import functions as F
-
 from nmfspark.model.column_drift import Drift
 from nmfspark.model.fitted import Model, factor_names
 from nmfspark.model.method import Metric
 from nmfspark.store.output import Output, record_scoring
 from nmfspark.store.runs import metric_rows
-from nmfspark.store.schemas import DriftRow, ScoringRow
+from nmfspark.store.schemas import DriftRow, ScoringRow, as_table
 from nmfspark.store.tables import Tables, run_concurrently
 from nmfspark.workflows.gate import listed
 
@@ -46,9 +44,6 @@ def record(
 ) -> ScoringRow:
     """Add the scoring to `scorings`, `metrics` and `drift`."""
     metrics = [Metric(name, value, "scoring") for name, value in figures.items()]
-    keyed = metric_rows(tables, model, metrics).select(
-        F.lit(scoring.scoring_id).alias("run_id"), "*"
-    )
     rows = [
         DriftRow(
             **vars(each),
@@ -60,7 +55,7 @@ def record(
     ]
     recorded: ScoringRow = run_concurrently(
         lambda: record_scoring(tables, scoring, output),
-        lambda: tables["metrics"].append(keyed, "run_id"),
-        lambda: tables["drift"].append(tables.frame(DriftRow, rows)) if rows else None,
+        lambda: tables["metrics"].append(metric_rows(model, metrics), scoring.scoring_id),
+        lambda: tables["drift"].append(as_table(DriftRow, rows)) if rows else None,
     )[0]
     return recorded

@@ -154,7 +154,7 @@ class _Job:
         )
         with packing as (table, packed):
             # The rows' checksum catches what a snapshot does not, such as a random filter.
-            data_id = digest(self.source.fingerprint, packed.rows, packed.checksum)
+            data_id = digest(self.source.fingerprint, *packed.tally)
             if previous:
                 require_same_data(run_id, previous.data_id, data_id)
             if finished:

@@ -14,6 +14,7 @@ from unittest.mock import patch
 import psutil
 
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
+from nmfspark.spark.runtime.frames import to_frame
 from nmfspark.store.delta import DeltaTable
 
 
@@ -58,7 +59,8 @@ class Trap:
                 self.halted.add(step)
                 threading.Event().wait()
             if step in self.during:
-                arguments = (_hanging(arguments[0], self.folder / f"hung {step}"), *arguments[1:])
+                rows = to_frame(owner.spark, arguments[0])
+                arguments = (_hanging(rows, self.folder / f"hung {step}"), *arguments[1:])
             result = method(owner, *arguments)
             self.done.add(step)
             return result

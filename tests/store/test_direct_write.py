@@ -13,7 +13,7 @@ from nmfspark.spark.runtime.frames import ArrowRows, BatchSource
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.store import data_files
 from nmfspark.store.delta import DeltaTable
-from nmfspark.store.direct_write import written_directly
+from nmfspark.store.direct_write import EVERY_ROW, Write, written_directly
 from tests.tables import read_delta
 
 SCHEMA = pa.schema({"id": pa.int64(), "name": pa.string(), "codes": pa.list_(pa.float32())})
@@ -35,7 +35,8 @@ def table(spark, tmp_path):
 
 
 def replaces(table, start, stop):
-    return written_directly(table.location, rows(table.spark, start, stop), {}, "true", "snappy")
+    write = Write({}, EVERY_ROW)
+    return written_directly(table.spark, table.location, rows(table.spark, start, stop), write)
 
 
 def test_a_table_is_replaced_in_one_commit_and_lookups_find_their_rows(spark, table):

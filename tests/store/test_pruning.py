@@ -15,7 +15,7 @@ ABANDONED = "SELECT 'dead' run_id, 0L step, '' key, X'00' result, current_timest
 def tables(spark, tmp_path):
     """Only the tables that these tests need, since every commit and vacuum takes seconds."""
     tables = Store(tmp_path, spark).tables
-    tables["checkpoints"].append(spark.sql(ABANDONED), "run_id")
+    tables["checkpoints"].append(spark.sql(ABANDONED), "dead")
     return tables
 
 

@@ -10,7 +10,7 @@ import nmfspark
 from nmfspark import InputError, report
 from nmfspark.cli import main
 from nmfspark.model.metric_row import MetricRow
-from nmfspark.store.schemas import EvaluationRow, now
+from nmfspark.store.schemas import EvaluationRow, as_table, now
 from nmfspark.workflows.report_settings import ReportSettings
 from tests.report.reported import Parsed, made_evaluation
 from tests.tables import planted, read_delta
@@ -86,11 +86,9 @@ def test_the_command_reports_the_latest_run_or_evaluation(trained, tmp_path):
     store, tables = trained.settings.store, trained.store.tables
     made = made_evaluation({"pca": 0.9}, (2,), labelled=False)
     rows = made.metrics.astype(object).where(made.metrics.notna(), None).to_dict("records")
-    scores = tables.frame(MetricRow, [MetricRow(**row) for row in rows])
+    scores = as_table(MetricRow, [MetricRow(**row) for row in rows])
     tables["metrics"].put(scores, "run_id", "compared")
-    tables["evaluations"].append(
-        tables.frame(EvaluationRow, [replace(made.row, finished_at=now())])
-    )
+    tables["evaluations"].append(as_table(EvaluationRow, [replace(made.row, finished_at=now())]))
 
     path = nmfspark.write_report(store=store)
     assert str(path) == f"{store}/report.html"

@@ -70,7 +70,7 @@ def test_the_checksum_covers_the_weights(spark):
     def checksum(weights):
         frame = as_frame(spark, TABLE.assign(w=weights))
         with packed_table(frame, layout_of(frame, NAMES), weight="w") as (_, cached):
-            return cached.checksum
+            return cached.tally
 
     assert checksum(WEIGHTS) == checksum(WEIGHTS * 1.0) != checksum(WEIGHTS[::-1])
 

@@ -6,25 +6,23 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from nmfspark.blocks.codec import arrays_to_bytes, table_to_bytes
 from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import Merge
-from nmfspark.errors import InputError
 from nmfspark.spark.engine.block_rows import ROW_SCHEMA, StoredBlock, block_row, stored_blocks_of
-from nmfspark.spark.engine.checksum import CHECKSUM_MODULUS
-from nmfspark.spark.engine.executor_files import INPUT_CHANGED
+from nmfspark.spark.engine.checksum import Tally
 from nmfspark.spark.engine.merging import SUMMARY_SCHEMA, collect_merged, non_empty, summary_row
 from nmfspark.spark.engine.storage import BlockStorage, DataFrameStorage, Staging, open_storage
 from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.spark.runtime.failures import plain_errors
-from nmfspark.spark.runtime.frames import BatchSource
+from nmfspark.spark.runtime.frames import BatchSource, collect
 from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.spark.runtime.worker import partition_number, task_thread_limit
 
@@ -67,10 +65,8 @@ def cache_blocks(
 
     with plain_errors(), open_storage(source.then(task), staging) as storage:
         summary = storage.summary(checked_merge, summary_bytes) if storage.row_counts else {}
-        rows, checksum = summary.pop(_CHECK, np.zeros(2, int)).tolist()
-        yield CachedBlocks(
-            source.frame.sparkSession, storage, summary, rows, checksum, summary_bytes
-        )
+        tally = Tally.of([summary.pop(_CHECK, Tally())])
+        yield CachedBlocks(source.frame.sparkSession, storage, summary, tally, summary_bytes)
 
 
 @dataclass
@@ -78,9 +74,12 @@ class CachedBlocks:
     spark: SparkSession
     storage: BlockStorage
     summary: Arrays
-    rows: int
-    checksum: int  # of the rows and their keys, whatever their order
+    tally: Tally  # of the rows and their keys, whatever their order
     summary_bytes: int  # the largest so far, as a guess at the next
+
+    @property
+    def rows(self) -> int:
+        return self.tally.rows
 
     def map(
         self,
@@ -92,9 +91,9 @@ class CachedBlocks:
 
     def collect(
         self, function: Callable[[Iterator[StoredBlock]], Batches], schema: str
-    ) -> list[Row]:
+    ) -> list[tuple[Any, ...]]:
         with self.tuned():
-            return self.map(function, schema).collect()
+            return collect(self.map(function, schema))
 
     @contextmanager
     def cache_mapped(
@@ -130,24 +129,24 @@ class CachedBlocks:
         """One pass over the blocks' arrays. It fails if their rows have changed since the scan."""
 
         def summarise_partition(stored_blocks: Iterator[StoredBlock]) -> Batches:
-            check = np.zeros(2, np.int64)
+            tallies = []
 
             def counted(stored_blocks: Iterator[StoredBlock]) -> Iterator[Arrays]:
                 for stored in stored_blocks:
-                    check[:] = (check + np.array([stored.rows, stored.checksum])) % CHECKSUM_MODULUS
+                    tallies.append((stored.rows, stored.checksum))
                     yield stored.arrays
 
             if some := non_empty(stored_blocks):
                 with task_thread_limit():
                     summary = summarise(counted(some))
-                yield summary_row(summary | {_CHECK: check})
+                yield summary_row(summary | {_CHECK: np.array(Tally.of(tallies))})
 
         with self.tuned():
             summaries = self.map(summarise_partition, SUMMARY_SCHEMA, key_columns=False)
             total = collect_merged(
                 summaries, _with_check(merge), self.storage.tasks, self.summary_bytes
             )
-        self.require_same(*total.pop(_CHECK, np.zeros(2, int)).tolist())
+        self.tally.require_same(Tally.of([total.pop(_CHECK, Tally())]))
         self.summary_bytes = max(self.summary_bytes, sum(a.nbytes for a in total.values()))
         return total
 
@@ -159,23 +158,19 @@ class CachedBlocks:
     def verify(self) -> None:
         """Fail if blocks were lost and recomputed differently. Local files never are."""
         if isinstance(self.storage, DataFrameStorage):
-            self.require_same(*self.storage.totals())
-
-    def require_same(self, rows: int, checksum: int) -> None:
-        if (rows, checksum) != (self.rows, self.checksum):
-            raise InputError(INPUT_CHANGED)
+            self.tally.require_same(self.storage.tally())
 
 
 def _with_check(merge: Merge) -> Merge:
     def merge_and_check(parts: Iterable[Arrays]) -> Arrays:
-        check = np.zeros(2, np.int64)
+        tallies = []
 
         def without_check() -> Iterator[Arrays]:
             for part in parts:
-                check[:] = (check + part[_CHECK]) % CHECKSUM_MODULUS
+                tallies.append(part[_CHECK].tolist())
                 yield {name: array for name, array in part.items() if name != _CHECK}
 
         some = non_empty(without_check())
-        return (merge(some) if some else {}) | {_CHECK: check}
+        return (merge(some) if some else {}) | {_CHECK: np.array(Tally.of(tallies))}
 
     return merge_and_check

@@ -19,17 +19,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from nmfspark.errors import InputError
 from nmfspark.spark.engine.block_rows import block_row, read_row, write_rows
-from nmfspark.spark.engine.checksum import CHECKSUM_MODULUS
+from nmfspark.spark.engine.checksum import Tally
 from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.spark.runtime.frames import Task, map_in_arrow
 
 _MORE_THAN_ANY_CLUSTERS_CORES = 20_000
-INPUT_CHANGED = (
-    "The input changed during the fit: Spark has since recomputed it as rows that differ. Read it "
-    "at a fixed version (versionAsOf), or write it to a table first."
-)
 
 
 @dataclass(frozen=True)
@@ -59,20 +54,19 @@ class ExecutorFiles:
 
     def write(self, batches: Batches) -> Batches:
         """Write a partition's blocks. Give its handle, and then its summary's row."""
-        given, checksums = pa.BufferOutputStream(), []
+        given, tallies = pa.BufferOutputStream(), []
 
         def noted(rows: Batches) -> Batches:
             for row in rows:
-                checksums.append(row["checksum"][0].as_py())
+                tallies.append(_tally(row))
                 yield row
 
         os.makedirs(_folder(self.name), mode=0o700, exist_ok=True)
         if written := write_rows(noted(self.task(_copied(batches, given))), _folder(self.name)):
             path, blocks, summary = written
-            partition, rows = summary["partition"][0].as_py(), summary["first_row"][0].as_py()
+            partition = summary["partition"][0].as_py()
             file = pa.py_buffer(json.dumps([path, blocks]).encode())
-            checksum = sum(checksums) % CHECKSUM_MODULUS
-            yield block_row(partition, 0, rows, checksum, given.getvalue(), file, None)
+            yield block_row(partition, 0, *Tally.of(tallies), given.getvalue(), file, None)
             yield summary
 
     def read(self, handles: Batches) -> Batches:
@@ -85,13 +79,16 @@ class ExecutorFiles:
                 yield from self._made_again(handle)
 
     def _made_again(self, handle: pa.RecordBatch) -> Batches:
-        checksum = 0
+        tallies = []
         for row in self.task(iter(pa.ipc.open_stream(handle["block"][0].as_buffer()))):
-            checksum = (checksum + row["checksum"][0].as_py()) % CHECKSUM_MODULUS
-            if row["rows"][0].as_py():
+            tallies.append(_tally(row))
+            if tallies[-1].rows:
                 yield pa.record_batch([handle["partition"], *row.columns[1:]], row.schema.names)
-        if checksum != handle["checksum"][0].as_py():
-            raise InputError(INPUT_CHANGED)
+        _tally(handle).require_same(Tally.of(tallies))
+
+
+def _tally(row: pa.RecordBatch) -> Tally:
+    return Tally(row["rows"][0].as_py(), row["checksum"][0].as_py())
 
 
 def _copied(batches: Batches, sink: pa.BufferOutputStream) -> Batches:

@@ -12,6 +12,7 @@ from nmfspark.errors import InputError, quoted_list
 from nmfspark.spark.engine.block_rows import StoredBlock
 from nmfspark.spark.engine.cached_blocks import CachedBlocks
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.frames import collect
 
 _RANGES_PER_BLOCK = 4
 _REMEDY = "Give --id columns that together name one row, or filter the others out with --where."
@@ -37,7 +38,7 @@ def require_unique(
     faults = counts.where(is_null | (F.col("count") > 1)).groupBy(is_null.alias("null"))
     example = F.min(F.concat_ws(", ", *(F.col(name).cast("string") for name in names)))
     with cached.tuned():
-        found = faults.agg(F.sum("count"), F.count("*"), example).collect()
+        found = collect(faults.agg(F.sum("count"), F.count("*"), example))
     problems = [
         f"is null in {rows:,} row(s)"
         if null
@@ -64,7 +65,7 @@ def _disjoint_ranges(cached: CachedBlocks) -> bool:
             low, high = _ranges(ids) if distinct else ([1], [0])  # an empty range fails below
             yield pa.RecordBatch.from_pydict({"low": low, "high": high})
 
-    edges = np.array(sorted(map(tuple, cached.collect(ranges, "low long, high long"))))
+    edges = np.array(sorted(cached.collect(ranges, "low long, high long")))
     return bool((edges[:, 0] <= edges[:, 1]).all() and (edges[1:, 0] > edges[:-1, 1]).all())
 
 

@@ -135,7 +135,7 @@ def score_blocks(
             yield replace(stored, arrays=arrays, key_columns=key_columns), sums
 
     with packed.cache_mapped(produce, _merge, staging) as cached:
-        packed.require_same(cached.rows, cached.checksum)
+        packed.tally.require_same(cached.tally)
         counted = with_segment_sums(model, cached.summary, label) if model.explanations else model
         yield Scores(counted, cached, keys)
 

@@ -25,12 +25,12 @@ from nmfspark.blocks.partitions import Merge
 from nmfspark.errors import InputError
 from nmfspark.locations import Location
 from nmfspark.spark.engine.block_rows import ROW_SCHEMA, read_row, write_rows
-from nmfspark.spark.engine.checksum import CHECKSUM_MODULUS
+from nmfspark.spark.engine.checksum import Tally
 from nmfspark.spark.engine.executor_files import ExecutorFiles
 from nmfspark.spark.engine.merging import collect_merged
 from nmfspark.spark.engine.scratch import scratch_folder
 from nmfspark.spark.runtime.arrow_types import Batches
-from nmfspark.spark.runtime.frames import BatchSource, map_in_arrow
+from nmfspark.spark.runtime.frames import BatchSource, collect, map_in_arrow
 from nmfspark.spark.runtime.session import is_connect, is_local_master
 
 log = logging.getLogger(__name__)
@@ -111,8 +111,9 @@ class LocalFileStorage:
                 yield pa.record_batch(columns, ["partition", "rows", "path", "blocks"])
 
         schema = "partition int, rows long, path string, blocks long"
-        found = sorted(rows.map(write_file, schema).collect())
-        files, counts = [(f.path, f.blocks) for f in found], {f.partition: f.rows for f in found}
+        found = sorted(collect(rows.map(write_file, schema)))
+        files = [(path, blocks) for _, _, path, blocks in found]
+        counts = {partition: rows for partition, rows, _, _ in found}
         return LocalFileStorage(rows.frame.sparkSession, files, counts)
 
     @property
@@ -147,8 +148,8 @@ class DataFrameStorage:
 
     @staticmethod
     def of(frame: DataFrame, files: ExecutorFiles | None) -> DataFrameStorage:
-        last_rows = frame.where(F.col("rows") == 0).select("partition", "first_row").collect()
-        return DataFrameStorage(frame, dict(sorted(map(tuple, last_rows))), files)
+        last_rows = collect(frame.where(F.col("rows") == 0).select("partition", "first_row"))
+        return DataFrameStorage(frame, dict(sorted(last_rows)), files)
 
     @property
     def tasks(self) -> int:
@@ -164,10 +165,9 @@ class DataFrameStorage:
             return BatchSource(rows.drop("summary"), self.files.read, is_pointer=True)
         return BatchSource(rows.select(*columns), iter)
 
-    def totals(self) -> tuple[int, int]:
-        """The rows and their checksum, as they are now. No block is read."""
-        parts = self.frame.select("rows", "checksum").collect()
-        return sum(p.rows for p in parts), sum(p.checksum for p in parts) % CHECKSUM_MODULUS
+    def tally(self) -> Tally:
+        """Of the rows as they are now. No block is read."""
+        return Tally.of(collect(self.frame.select("rows", "checksum")))
 
 
 def _without_lineage(frame: DataFrame) -> DataFrame:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from nmfspark.data.few_values import TextValues
@@ -13,6 +14,7 @@ from nmfspark.data.inference import Vocabularies, vocabularies_of
 from nmfspark.limits import MAX_FEATURES
 from nmfspark.locations import quote
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.frames import collect
 from nmfspark.spark.scan.long_form import LONG_FORMS
 from nmfspark.spark.scan.plan import Scan, run_scan
 
@@ -26,7 +28,7 @@ def find_vocabularies(
     """Each column's values. One that is in `if_few` is left out unless they are few."""
     columns, known = list(dict.fromkeys(columns)), {}
     if (long := LONG_FORMS.get(frame)) and (column := frame.columns[-1]) in columns:
-        known[column] = {key for (key,) in long.features().limit(MAX_FEATURES + 2).collect()}
+        known[column] = {key for (key,) in collect(long.features().limit(MAX_FEATURES + 2))}
         columns.remove(column)
     return known | (_scan(frame, columns, if_few) if columns else {})
 
@@ -49,12 +51,12 @@ def _scan(frame: DataFrame, columns: list[str], if_few: Collection[str]) -> Voca
             yield _rows(name, text.values)
             yield _rows(name, [None], text.cells, text.too_many)
 
-    def collect(scan: Scan) -> list[Row]:
+    def merged(scan: Scan) -> list[tuple[Any, ...]]:
         by_value = scan.map(distinct, _SCHEMA).groupBy("name", "value")
         # Any more would be past a limit, which `infer_layout` then reports.
-        return by_value.agg(F.sum("cells"), F.max("too_many")).limit(2 * MAX_FEATURES).collect()
+        return collect(by_value.agg(F.sum("cells"), F.max("too_many")).limit(2 * MAX_FEATURES))
 
-    found = run_scan(frame, columns, collect)
+    found = run_scan(frame, columns, merged)
     totals = {name: TextValues() for name in columns}
     for name, value, cells, too_many in found:
         if value is None:

@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+
 from nmfspark.credentials import without_credentials
 from nmfspark.errors import InputError
 
+SPARK_ERRORS = (PySparkException, Py4JJavaError)
 # A JVM error's Python class depends on the platform, so failures are known by their text.
 # Each pattern matches the part of that text which the message quotes.
 _MESSAGES = {
@@ -16,6 +20,10 @@ _MESSAGES = {
     r"\[(CAST_INVALID_INPUT|CAST_OVERFLOW|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP)\].*?(\.(?= )|$)": (
         "Spark could not compute the input's rows. {}. Check --where, or the query behind the "
         "input."
+    ),
+    r"java\.lang\.OutOfMemoryError: .*": (
+        "Spark's JVM ran out of memory ({}). Give it more, with spark-submit --executor-memory or, "
+        "on one machine, --driver-memory 4g."
     ),
     r"No space left on device|Disk quota exceeded|DiskSpace quota of \S+ is exceeded": (
         "A disk is full ({}). Free space for the store, the output and Spark's scratch folder "

@@ -60,6 +60,9 @@ class ArrowRows:
         return self.source.map(iter, self.schema)
 
 
+Rows: TypeAlias = "DataFrame | ArrowRows | pa.Table"
+
+
 def map_in_arrow(frame: DataFrame, function: Task, schema: StructType | str) -> DataFrame:
     """`mapInArrow`, for a function that may hold a large model."""
 
@@ -96,10 +99,26 @@ def shippable(spark: SparkSession, function: Callable[..., T]) -> Callable[..., 
     return shipped
 
 
+def collect(frame: DataFrame) -> list[tuple[Any, ...]]:
+    """Every row, as plain values, or an error.
+
+    Where the JVM runs out of heap while it pickles them, `DataFrame.collect` returns only the rows
+    sent so far. Arrow reports that, and needs a fraction of the heap. Connect uses it already.
+    """
+    if is_connect(frame.sparkSession):
+        return list(frame.collect())
+    by_column = ([column.to_pylist() for column in batch.columns] for batch in _batches(frame))
+    return [row for columns in by_column for row in zip(*columns)]
+
+
+def _batches(frame: Any) -> list[pa.RecordBatch]:
+    return list(frame._collect_as_arrow())  # Spark 4 calls this toArrow
+
+
 def collect_binary(frame: DataFrame) -> list[tuple[Any, ...]]:
     """The rows of a frame whose last column is binary, however large its cells are."""
     if not is_connect(frame.sparkSession):
-        return list(frame.collect())
+        return collect(frame)
     # Before Spark 4.1, Connect cannot return a row that is larger than a message.
     *others, last = frame.columns
     starts = f"sequence(1, length({last}), {_CHUNK_BYTES})"
@@ -112,21 +131,26 @@ def collect_binary(frame: DataFrame) -> list[tuple[Any, ...]]:
     return [(*keys, b"".join(parts)) for keys, parts in rows]
 
 
-def to_frame(spark: SparkSession, table: pa.Table) -> DataFrame:
-    data = table_to_bytes(table).to_pybytes()
-    rows = batch_rows(len(data) / max(len(table), 1))
+def to_frame(spark: SparkSession, rows: Rows) -> DataFrame:
+    if not isinstance(rows, pa.Table):
+        return rows.frame() if isinstance(rows, ArrowRows) else rows
+    data = table_to_bytes(rows).to_pybytes()
+    step = batch_rows(len(data) / max(len(rows), 1))
 
     def unpack(batches: Batches) -> Batches:
         for _ in batches:
-            yield from table_from_bytes(data).to_batches(rows)
+            yield from table_from_bytes(data).to_batches(step)
 
-    return map_in_arrow(spark.range(0, 1, 1, 1), unpack, from_arrow_schema(table.schema))
+    return map_in_arrow(spark.range(0, 1, 1, 1), unpack, from_arrow_schema(rows.schema))
 
 
 def to_table(frame: DataFrame) -> pa.Table:
     def pack(batches: Batches) -> Batches:
         return (pa.record_batch([as_cell(table_to_bytes(batch))], ["data"]) for batch in batches)
 
-    cells = collect_binary(map_in_arrow(frame, pack, "data binary"))
-    parts = [table_from_bytes(data) for (data,) in cells]
+    if is_connect(frame.sparkSession):
+        cells = collect_binary(map_in_arrow(frame, pack, "data binary"))
+        parts = [table_from_bytes(data) for (data,) in cells]
+    else:
+        parts = [pa.table(batch) for batch in _batches(frame)]
     return pa.concat_tables(parts) if parts else arrow_schema(frame.schema.fields).empty_table()

@@ -18,6 +18,7 @@ from pyspark.sql.types import NumericType, StringType, StructField, StructType
 from nmfspark.errors import InputError, quoted_list
 from nmfspark.locations import Location, no_glob
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.frames import collect
 from nmfspark.spark.sources.cells import verbatim_type
 from nmfspark.spark.sources.csv.options import FORMATS
 
@@ -127,10 +128,9 @@ def list_files(spark: SparkSession, location: Location) -> list[File]:
     """The files that hold data, largest first. Spark hides those that start with _ or a dot."""
     try:
         reader = spark.read.format("binaryFile").option("recursiveFileLookup", True)
-        rows = (
-            reader.load(spark_path(location))
-            .selectExpr("_metadata.file_path", "length", "unix_micros(modificationTime)")
-            .collect()
+        listed = reader.load(spark_path(location))
+        rows = collect(
+            listed.selectExpr("_metadata.file_path", "length", "unix_micros(modificationTime)")
         )
     except AnalysisException as error:
         if "PATH_NOT_FOUND" not in str(error):
@@ -174,7 +174,7 @@ def on_executors(frame: DataFrame, task: Callable[[Batches], T]) -> list[T]:
             deque(batches, maxlen=0)  # input left unread ends the worker, which prints a trace
         yield pa.RecordBatch.from_pydict({"result": [pickle.dumps(result)]})
 
-    results = [pickle.loads(row[0]) for row in frame.mapInArrow(run, "result binary").collect()]
+    results = [pickle.loads(data) for (data,) in collect(frame.mapInArrow(run, "result binary"))]
     if errors := [result for result in results if isinstance(result, InputError)]:
         # A subclass comes first: the caller may recover from it, and it may have caused the rest.
         raise min(errors, key=lambda error: type(error) is InputError)

@@ -11,12 +11,12 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from nmfspark.errors import InputError
 from nmfspark.locations import quote
 from nmfspark.spark.runtime.arrow_types import Batches
+from nmfspark.spark.runtime.failures import SPARK_ERRORS
 from nmfspark.spark.scan.appending import with_computed
 from nmfspark.spark.scan.ordinary import numbered
 from nmfspark.spark.sources.cells import ColumnStats, decimal_mark, merged, values_of
 from nmfspark.spark.sources.csv.rows import LineRange
 from nmfspark.spark.sources.files import FileSet, on_executors
-from nmfspark.spark.sources.table_logs import SPARK_ERRORS
 
 
 def read_json(files: FileSet, decimal: str | None) -> DataFrame:

@@ -17,8 +17,8 @@ from pyspark.sql.types import StructField, StructType
 from nmfspark.errors import InputError
 from nmfspark.locations import quote
 from nmfspark.spark.runtime.arrow_types import Batches, arrow_schema, batch_rows
+from nmfspark.spark.runtime.failures import SPARK_ERRORS
 from nmfspark.spark.sources.files import FileSet, on_executors
-from nmfspark.spark.sources.table_logs import SPARK_ERRORS
 
 log = logging.getLogger(__name__)
 # Spark 3.5 answers a half float with a NullPointerException.

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from nmfspark.errors import InputError, unknown_name
 from nmfspark.locations import Location, quote, redact
+from nmfspark.spark.runtime.failures import SPARK_ERRORS
 from nmfspark.spark.runtime.session import require_delta
 from nmfspark.spark.scan.path_sources import PATH_SOURCES, PathSource
 from nmfspark.spark.sources.csv.options import CsvOptions
@@ -18,7 +19,7 @@ from nmfspark.spark.sources.csv.read import read_csv
 from nmfspark.spark.sources.files import FORMAT_OF_SUFFIX, FileSet, format_of, list_files
 from nmfspark.spark.sources.json_lines import read_json
 from nmfspark.spark.sources.parquet import read_parquet
-from nmfspark.spark.sources.table_logs import SPARK_ERRORS, is_delta, refuse_logged_files
+from nmfspark.spark.sources.table_logs import is_delta, refuse_logged_files
 
 _NOT_FOUND = re.compile("TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|REQUIRES_SINGLE_PART_NAMESPACE")
 _ACCESS_POLICY = re.compile(r"row.(filter|level.security|column.access)|column.mask", re.IGNORECASE)

@@ -4,15 +4,13 @@ import re
 from contextlib import suppress
 from urllib.parse import unquote
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from nmfspark.errors import InputError
 from nmfspark.locations import Location, no_glob, redact
+from nmfspark.spark.runtime.failures import SPARK_ERRORS
 from nmfspark.spark.sources.files import File, FileSet, list_files
 
-SPARK_ERRORS = (PySparkException, Py4JJavaError)
 _MAX_FOLDERS_PROBED = 20
 _BY_PATH, _BY_NAME = "Give its own path", "Give the table's name in the catalog"
 # The log, how many folders above the data it may be, and the remedy. Hudi's partitions may be

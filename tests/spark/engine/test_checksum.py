@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from nmfspark.data.layout import RawBlock
-from nmfspark.spark.engine.checksum import CHECKSUM_MODULUS, checksum
+from nmfspark.spark.engine.checksum import Tally, checksum
 
 VALUES = np.array([[1.0, 0, 2], [0, 3, -1], [4, np.nan, 0], [2, 1, 0]])
 
@@ -36,7 +36,7 @@ def test_order_blocks_and_form_do_not_count_but_each_rows_key_does(pair):
     keys = pa.array([*pair, None, pair[0]])
     first = total(np.asfortranarray(VALUES[1::-1]), keys.take([1, 0]))
     rest = total(sparse.csr_array(VALUES[2:]), keys[2:])
-    assert (first + rest) % CHECKSUM_MODULUS == total(VALUES, keys)
+    assert Tally.of([(1, first), (1, rest)]).checksum == total(VALUES, keys)
     for order in ([1, 0, 2, 3], [2, 1, 0, 3]):
         assert total(VALUES, keys.take(order)) != total(VALUES, keys)
 
