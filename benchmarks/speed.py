@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_info
 from benchmarks import (
     families,
     fitting,
+    interfaces,
     jobs,
     on_cluster,
     reading,
@@ -27,7 +28,7 @@ from nmfspark.spark.runtime.session import spark_session
 USUAL = [
     *(suite.suite, on_cluster.cluster_jobs, fitting.growth, fitting.small, fitting.epoch),
     *(fitting.pca, scoring.transform, scoring.nightly, sql.sql, sql.spark_sql, serving.one_row),
-    *(shapes.bbc, shapes.incomplete, families.methods, reading.csv),
+    *(shapes.bbc, shapes.incomplete, interfaces.interfaces, families.methods, reading.csv),
     *(jobs.evaluation, jobs.demo, jobs.job),
 ]
 LARGEST = [jobs.long_job, jobs.beyond_memory]

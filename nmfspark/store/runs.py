@@ -89,9 +89,7 @@ def write_run(
             lambda: _write_profiles(tables, model, run_id),
             lambda: tables["metrics"].put(metric_rows(model, metrics), "run_id", run_id),
         )
-    packed.verify()
-    scores.cached.verify()
-    guard()
+    run_concurrently(packed.verify, scores.cached.verify, guard)
     run = replace(run, finished_at=now())
     tables["runs"].put(as_table(RunRow, [run]), "run_id", run_id)
     _clean_up(tables, run, inputs, has_checkpoints)
