@@ -17,10 +17,12 @@ from benchmarks.harness import (
 )
 from nmfspark import Reducer
 from nmfspark.spark.runtime.settings import temporary_conf
+from nmfspark.store.schemas import ScoringRow
+from nmfspark.workflows.summary import Run
 
-_UPDATE = "UPDATE {source} SET x0 = x0 + 1, x1 = 0 WHERE pmod(hash(id), 100) = {night}"
+_UPDATE = "UPDATE {source} SET x0 = x0 + 1 WHERE pmod(hash(id), 100) = {night}"
 _APPEND = """INSERT INTO {source}
-    SELECT id + 1000000 * {night}, * EXCEPT (id) FROM {source} WHERE id < 10000"""
+    SELECT id + {rows} * {night}, * EXCEPT (id) FROM {source} WHERE id < {rows} / 100"""
 
 
 def transform() -> None:
@@ -57,36 +59,60 @@ def _transforms(spark: SparkSession) -> None:
 
 
 def nightly() -> None:
-    """--incremental, × a full scoring, once 1% of 1,000,000 × 100 has changed, k = 20"""
+    """--incremental, × a full scoring, once 1% of the rows have changed; 100 features, k = 20"""
     with_room(_nights)  # Spark cannot rewrite this table in the default heap
 
 
 def _nights(spark: SparkSession) -> None:
-    source = as_delta(spark, generated())
-    place = {"store": emptied("store"), "output": emptied("output")}
-    score, nights = partial(nmfspark.transform, source, **place), iter(range(100))
-
-    def enable(feature: str, table: object) -> None:
-        spark.sql(f"ALTER TABLE delta.`{table}` SET TBLPROPERTIES (delta.enable{feature} = true)")
-
-    def night(change: str) -> tuple[float, float, str]:
-        spark.sql(change.format(source=f"delta.`{source}`", night=next(nights)))
-        # Whichever scoring came first would pay for reading the source's new log.
-        spark.read.load(str(source), "delta").count()
-        seconds, scoring = timed(partial(score, incremental=True))
-        return seconds, timed(score)[0], scoring.mode
-
-    def compare(what: str, change: str) -> None:
-        ours, full, modes = zip(*(night(change) for _ in range(2)))
-        slower(f"{what}, scored as {modes[-1]}", min(ours), min(full), 1.1)
-
-    enable("ChangeDataFeed", source)
-    nmfspark.train(source, id="id", k=20, **place)
-    compare("updates in every file", _UPDATE)
-    refit = nmfspark.train(source, id="id", k=20, **place)
+    small = _Nights(spark, 1_000_000)
+    small.compare("updates in every file", _UPDATE)
+    small.compare("new rows", _APPEND)
+    refit = small.train()
     cosines = [metric.value for metric in refit.metrics if metric.name == "parent_similarity"]
     show("least cosine with the parent's factor, after a refit", min(cosines), at_least=0.95)
-    compare("new rows", _APPEND)
-    enable("DeletionVectors", source)
-    enable("DeletionVectors", place["output"])
-    compare("updates, with deletion vectors on both tables", _UPDATE)
+
+    large = _Nights(spark, 5_000_000)
+    large.compare("new rows", _APPEND)
+    large.enable("DeletionVectors", large.source)
+    large.compare("updates in every file", _UPDATE)
+    large.enable("DeletionVectors", large.merged)
+    large.compare("the same, with deletion vectors", _UPDATE)
+
+
+class _Nights:
+    """One source, and an output for each way of scoring it."""
+
+    def __init__(self, spark: SparkSession, rows: int) -> None:
+        self.spark, self.rows, self.night = spark, rows, 0
+        self.source, self.store = as_delta(spark, generated(rows)), emptied("store")
+        self.merged, self.replaced = emptied("output"), emptied("scores")
+        self.enable("ChangeDataFeed", self.source)
+        self.train()
+        self.score(incremental=False)
+
+    def train(self) -> Run:
+        return nmfspark.train(self.source, id="id", k=20, store=self.store, output=self.merged)
+
+    def enable(self, feature: str, table: object) -> None:
+        self.spark.sql(
+            f"ALTER TABLE delta.`{table}` SET TBLPROPERTIES (delta.enable{feature} = true)"
+        )
+
+    def score(self, incremental: bool) -> ScoringRow:
+        output = self.merged if incremental else self.replaced
+        return nmfspark.transform(
+            self.source, store=self.store, output=output, incremental=incremental
+        )
+
+    def compare(self, what: str, change: str) -> None:
+        """Whichever way comes first pays for the source's new log and files, so they take turns."""
+        seconds, modes = {True: 0.0, False: 0.0}, {}
+        for order in (True, False), (False, True):
+            self.night += 1
+            table = f"delta.`{self.source}`"
+            self.spark.sql(change.format(source=table, night=self.night, rows=self.rows))
+            for incremental in order:
+                spent, scoring = timed(partial(self.score, incremental))
+                seconds[incremental] += spent / 2
+                modes[incremental] = scoring.mode
+        slower(f"{self.rows:,}: {what}, as {modes[True]}", seconds[True], seconds[False], 1.1)
