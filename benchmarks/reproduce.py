@@ -26,7 +26,7 @@ from nmfspark.evaluation.comparison import Comparison, summarised
 from nmfspark.evaluation.names import LEVEL, UNREDUCED
 from nmfspark.evaluation.scores import Score
 from nmfspark.evaluation.significance import LOWEST
-from nmfspark.evaluation.splits import ScoredRows
+from nmfspark.evaluation.splits import SampledRows
 from nmfspark.methods.registry import make_method
 from nmfspark.model.settings import FitSettings
 
@@ -114,7 +114,7 @@ def _compared(data, method, options, ks, scorers, as_thesis):
     values = data.features.to_numpy(float)
     labels, classes = pd.factorize(data.labels, sort=True)
     groups = None if as_thesis or data.groups is None else pd.factorize(data.groups)[0]
-    rows = ScoredRows(values, labels, groups, np.arange(len(values)), len(values)).shuffled(0)
+    rows = SampledRows(values, labels, groups, np.arange(len(values)), len(values)).shuffled(0)
     label = FeatureColumn("label", "category", len(classes), tuple(map(str, classes)))
     layout = FeatureLayout(
         tuple(FeatureColumn(f"x{index}") for index in range(values.shape[1])), label

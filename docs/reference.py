@@ -13,10 +13,9 @@ from typing import Any
 import nmfspark
 from nmfspark.cli import COMMANDS
 from nmfspark.methods.registry import METHODS, method_class
-from nmfspark.options import Option, options_of
+from nmfspark.options import Option, flag, options_of
 from nmfspark.sklearn.estimator import SHARED_PARAMETERS, estimator_class
 from nmfspark.spark.params import PARAMETERS, BaseParams
-from nmfspark.workflows.settings import flag
 
 ROOT = Path(__file__).parents[1]
 STUB_HEADER = """# `make reference` writes this file from the options' declarations. Do not edit it.

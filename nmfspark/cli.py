@@ -19,12 +19,12 @@ import yaml
 from nmfspark.errors import InputError, needs_extra, unknown_name
 from nmfspark.locations import redact
 from nmfspark.methods.registry import METHODS, method_class
-from nmfspark.options import options_of
+from nmfspark.options import flag, options_of
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
 from nmfspark.workflows.export_settings import ExportSettings
 from nmfspark.workflows.maintenance_settings import NameSettings, PromoteSettings, PruneSettings
 from nmfspark.workflows.report_settings import ReportSettings
-from nmfspark.workflows.settings import StoreSettings, TrainSettings, TransformSettings, flag
+from nmfspark.workflows.settings import StoreSettings, TrainSettings, TransformSettings
 
 
 class Command(NamedTuple):

@@ -36,6 +36,13 @@ def quoted_list(names: Iterable[object], most: int = _MAX_LISTED) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
+def in_words(names: Iterable[str], most: int = 5) -> str:
+    shown = list(names)
+    if len(shown) > most:
+        shown[most:] = [f"{len(shown) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, suggesting the nearest."""
     by_lower_case = {choice.lower(): choice for choice in known}

@@ -111,6 +111,10 @@ def like(owner: Any, name: str) -> Any:
     return field(default=declared.default, metadata={"option": declared})
 
 
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
 def options_of(owner: Any) -> dict[str, Option]:
     return {each.name: each.metadata["option"] for each in fields(owner) if each.metadata}
 

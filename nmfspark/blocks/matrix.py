@@ -98,9 +98,14 @@ def stored_where(values: Array, kept: Array) -> sparse.csr_array:
     return with_data(pattern, values[kept])
 
 
+def per_cell(pattern: sparse.csr_array, by_row: Array) -> Array:
+    """For each stored cell, its row's entry in `by_row`."""
+    return np.repeat(by_row, np.diff(pattern.indptr), axis=0)
+
+
 def stored_products(pattern: sparse.csr_array, left: Array, right: Array) -> Array:
     """The entries of `left @ right` at the stored positions of `pattern`, and no others."""
-    rows, columns = np.repeat(np.arange(len(left)), np.diff(pattern.indptr)), pattern.indices
+    rows, columns = per_cell(pattern, np.arange(len(left))), pattern.indices
     return np.asarray(sum(code[rows] * part[columns] for code, part in zip(left.T, right)))
 
 
@@ -174,6 +179,18 @@ def csr_to_arrays(name: str, matrix: sparse.csr_array) -> Arrays:
         f"{name}.indices": matrix.indices,
         f"{name}.indptr": matrix.indptr,
     }
+
+
+def matrix_to_arrays(matrix: Array | sparse.csr_array) -> Arrays:
+    if isinstance(matrix, np.ndarray):
+        return {"dense": matrix}
+    return csr_to_arrays("sparse", matrix) | {"width": np.array(matrix.shape[1])}
+
+
+def matrix_from_arrays(arrays: Arrays) -> Array | sparse.csr_array:
+    if "dense" in arrays:
+        return arrays["dense"]
+    return csr_from_arrays("sparse", arrays, int(arrays["width"]))
 
 
 def csr_from_arrays(name: str, arrays: Arrays, width: int) -> sparse.csr_array:

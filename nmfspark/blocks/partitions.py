@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from itertools import chain
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -37,6 +38,13 @@ class MemoryPartitions(Generic[Item]):
         count = min(len(self.items), cores())
         shares = [self.items[first::count] for first in range(count)]
         return merge(map_in_threads(lambda share: summarise(iter(share)), shares))
+
+
+def non_empty(items: Iterator[Item]) -> Iterator[Item] | None:
+    """The same items, or None if there are none: partitions may be empty."""
+    for first in items:
+        return chain([first], items)
+    return None
 
 
 def sum_arrays(parts: Iterable[Arrays]) -> Arrays:

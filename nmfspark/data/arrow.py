@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from itertools import groupby
+from collections.abc import Callable
+from itertools import groupby, islice
 from operator import attrgetter
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,7 @@ import pyarrow.compute as pc
 
 from nmfspark.blocks.matrix import Array
 
+Item = TypeVar("Item")
 VECTOR_FIELDS = ["type", "size", "indices", "values"]  # Spark ML's vector; type 0 is sparse
 
 
@@ -88,6 +91,17 @@ def as_vectors(values: Array) -> pa.Array:
         as_lists(values.astype(np.float64)),
     ]
     return pa.StructArray.from_arrays(fields, VECTOR_FIELDS)
+
+
+def as_tuples(lists: pa.ListArray, kind: Callable[..., Item]) -> list[list[Item]]:
+    """Lists of structs as Python objects. `to_pylist` is several times slower, making dicts."""
+    fields = []
+    for field in lists.flatten().flatten():
+        values = field.to_numpy(zero_copy_only=False).astype(object)
+        values[np.asarray(field.is_null())] = None
+        fields.append(values.tolist())
+    items = map(kind, *fields)
+    return [list(islice(items, length)) for length in np.asarray(lists.value_lengths()).tolist()]
 
 
 def map_entries(column: pa.Array) -> tuple[pa.Array, pa.Array, Array]:

@@ -12,6 +12,7 @@ from nmfspark.blocks.matrix import (
     SparseRows,
     cells_of,
     elementwise,
+    per_cell,
     reciprocal,
     row_energy,
     with_data,
@@ -21,7 +22,7 @@ from nmfspark.data.column_rules import Decisions
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.data.moments import Moments, mean_of
 from nmfspark.data.row_sample import RowSample
-from nmfspark.data.scaling import Scaling, constant_features
+from nmfspark.data.scaling import Scaling, constant_columns
 from nmfspark.errors import quoted_list
 
 _OUTGROWN = 5.0  # a refit decides anew for a column whose scaled size is off by this factor
@@ -35,7 +36,7 @@ def auto_scaling(
     sample: RowSample,
     layout: FeatureLayout,
 ) -> AutoScaling:
-    constant, implied = constant_features(moments, layout), np.zeros(layout.width, bool)
+    constant, implied = constant_columns(moments), np.zeros(layout.width, bool)
     for source, span in layout.categories:
         if source.width == 2 and not counts:
             implied[span.start] = True
@@ -96,7 +97,7 @@ def with_even_rows(block: Block) -> Block:
     if isinstance(block.values, np.ndarray):
         return replace(block, values=block.values * gain[:, None])
     stored = block.values.stored  # counts are not centred here, so the fill is 0
-    scaled = with_data(stored, stored.data * np.repeat(gain, np.diff(stored.indptr)))
+    scaled = with_data(stored, stored.data * per_cell(stored, gain))
     return replace(block, values=SparseRows(scaled, block.values.fill))
 
 

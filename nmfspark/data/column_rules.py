@@ -75,8 +75,8 @@ def for_columns(
     for some in sorted_columns(sample, moments, np.flatnonzero(~constant & ~is_category(layout))):
         for every, own in zip(decided, _for_numbers(some, decided.spread[some.columns, None])):
             every[some.columns] = own[:, 0]
-    for source, span in layout.spans():
-        if source.kind == "category" and not constant[span].all():
+    for _, span in layout.categories:
+        if not constant[span].all():
             for every, own in zip(decided, _for_category(moments.mean[span])):
                 every[span] = own
     return decided

@@ -20,8 +20,7 @@ Vocabularies: TypeAlias = dict[str, set[str]]
 
 
 def is_number(arrow_type: pa.DataType) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return any(test(arrow_type) for test in tests)
+    return may_be_quantity(arrow_type) or pa.types.is_boolean(arrow_type)
 
 
 def is_row_label(name: str) -> bool:

@@ -85,7 +85,7 @@ class FeatureLayout:
 
     def cells_per_row(self, batch: pa.RecordBatch) -> int:
         """About how many cells `read` stores for a row of `batch`."""
-        masked = (s for s in self.inputs if s.kind == "category" and s.width <= MAX_MASKED_VALUES)
+        masked = (s for s, _ in self.categories if s.width <= MAX_MASKED_VALUES)
         cells = len(self.inputs) + sum(source.width - 1 for source in masked)
         if len(self.inputs) == self.width:
             return cells
@@ -174,7 +174,7 @@ class FeatureLayout:
                 f"Infinity in {quoted_list(infinite)}: {sum(infinite.values()):,} cell(s). Replace "
                 "them with null, which is left out of the fit, or filter those rows out."
             )
-        for source in self.inputs if quality_counts else ():
+        for source in self.inputs:
             if count := quality_counts["ragged", source.column]:
                 raise InputError(
                     f"Column {source.column!r} has {count:,} row(s) whose length is not "

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from nmfspark.blocks.matrix import Array
+from nmfspark.blocks.matrix import Array, per_cell
 
 Raw: TypeAlias = Array | sparse.csr_array  # rows × features in the user's units; NaN is missing
 
@@ -63,11 +63,6 @@ def mean_of(total: Array, count: Array) -> Array:
     return np.asarray(total / np.where(count > 0, count, 1))
 
 
-def cell_weights(raw: sparse.csr_array, weights: Array) -> Array:
-    """Each stored cell's weight, which is its row's."""
-    return np.repeat(weights, np.diff(raw.indptr))
-
-
 def _of_dense(raw: Array, weights: Array | None) -> Moments:
     # Deviations from one of the column's own values keep a huge mean out of the squares.
     lowest, highest = np.fmin.reduce(raw, axis=0), np.fmax.reduce(raw, axis=0)
@@ -103,7 +98,7 @@ def _of_sparse(raw: sparse.csr_array, absent: str, weights: Array | None) -> Mom
         stored = np.bincount(columns, minlength=width)
     count = zeros + stored
     if weights is not None:
-        each = cell_weights(raw, weights)
+        each = per_cell(raw, weights)
         # The unweighted counts say where the result is exactly 0, or exactly the total weight.
         unstored = np.maximum(weights.sum() - np.bincount(raw.indices, each, width), 0)
         zeros, each = np.where(zeros > 0, unstored, 0), each[observed]

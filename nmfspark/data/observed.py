@@ -41,7 +41,7 @@ class ObservedScaling(Scaling):
         return Block(values, Unstored(stored), labels=rows.labels)
 
     def tiles(self, packed: PackedBlock) -> Iterator[Block]:
-        yield self.apply(RawBlock(packed.unpacked(), packed.complete, packed.labels), np.float32)
+        yield self.apply(packed.as_rows(), np.float32)
 
     def expanded(self, values: Array) -> Array:
         values = super().expanded(values)

@@ -44,6 +44,10 @@ class PackedBlock:
             values += self.centre
         return values
 
+    def as_rows(self, absent: str = "zero") -> RawBlock:
+        values, weights = self.unpacked(), self.weights
+        return RawBlock(values, self.complete, self.labels, absent=absent, weights=weights)
+
     def to_arrays(self) -> Arrays:
         named = {"centre": self.centre, "unit": self.unit, "labels": self.labels}
         named["weights"] = self.weights

@@ -14,7 +14,13 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from nmfspark.blocks.matrix import Array, Arrays, csr_from_arrays, csr_to_arrays, with_data
+from nmfspark.blocks.matrix import (
+    Array,
+    Arrays,
+    matrix_from_arrays,
+    matrix_to_arrays,
+    with_data,
+)
 from nmfspark.blocks.sampling import mix
 from nmfspark.data.moments import Raw
 from nmfspark.data.observed import observed_cells
@@ -90,18 +96,12 @@ class RowSample:
         return weights
 
     def to_arrays(self) -> Arrays:
-        arrays = {name: getattr(self, name) for name in _BESIDE_VALUES}
-        if isinstance(self.values, np.ndarray):
-            return arrays | {"dense": self.values}
-        width = np.array(self.values.shape[1])
-        return arrays | csr_to_arrays("sparse", self.values) | {"width": width}
+        beside = {name: getattr(self, name) for name in _BESIDE_VALUES}
+        return beside | matrix_to_arrays(self.values)
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> RowSample:
-        values = arrays.get("dense")
-        if values is None:
-            values = csr_from_arrays("sparse", arrays, int(arrays["width"]))
-        return RowSample(values, *(arrays[name] for name in _BESIDE_VALUES))
+        return RowSample(matrix_from_arrays(arrays), *(arrays[name] for name in _BESIDE_VALUES))
 
 
 class RowSampler:

@@ -23,7 +23,7 @@ from nmfspark.data.packing import PackedBlock
 from nmfspark.data.scaling import (
     Scaling,
     compress,
-    constant_features,
+    constant_columns,
     log_magnitudes,
     standard_scaling,
     unit_scaling,
@@ -97,7 +97,7 @@ def _automatic(
     if counts:
         decided = column_rules.for_counts(*_typical_sizes(table), moments)
     else:
-        constant = constant_features(moments, layout)
+        constant = constant_columns(moments)
         decided = column_rules.for_columns(sample, moments, layout, constant)
     centred = request.centres if counts else not request.folds
     scaling, notes = auto.auto_scaling(decided, counts, centred, moments, sample, layout), []

@@ -11,11 +11,18 @@ import numpy as np
 from scipy import sparse
 
 from nmfspark.blocks.block import Block, tile_rows
-from nmfspark.blocks.matrix import Array, Arrays, SparseRows, cells_of, reciprocal, with_data
+from nmfspark.blocks.matrix import (
+    Array,
+    Arrays,
+    SparseRows,
+    cells_of,
+    per_cell,
+    reciprocal,
+    with_data,
+)
 from nmfspark.data.layout import FeatureLayout, RawBlock
-from nmfspark.data.moments import Moments, Raw, cell_weights
+from nmfspark.data.moments import Moments, Raw
 from nmfspark.data.packing import PackedBlock
-from nmfspark.errors import InputError, quoted_list
 
 SCALES = ("auto", "counts", "standard", "robust", "none")
 Self = TypeVar("Self", bound="Scaling")
@@ -69,7 +76,7 @@ class Scaling:
     def tiles(self, packed: PackedBlock) -> Iterator[Block]:
         """Scale a packed block for training, a cache-sized tile at a time."""
         if packed.centre is None or packed.unit is None:
-            yield self.apply(RawBlock(packed.values, packed.complete, packed.labels), np.float32)
+            yield self.apply(packed.as_rows(), np.float32)
             return
         scaled, step = self._tile_scaler(packed.centre, packed.unit), tile_rows(len(self.mean))
         for start in range(0, len(packed), step):
@@ -176,7 +183,7 @@ def log_magnitudes(raw: Raw, weights: Array | None = None) -> Arrays:
     np.copyto(logs, 1, where=~counted)
     np.log(logs, out=logs)
     if weights is not None:
-        each = weights[:, None] if isinstance(raw, np.ndarray) else cell_weights(raw, weights)
+        each = weights[:, None] if isinstance(raw, np.ndarray) else per_cell(raw, weights)
         logs, counted = logs * each, counted * each
     if isinstance(raw, np.ndarray):
         return {"logs": logs.sum(axis=0), "count": counted.sum(axis=0)}
@@ -185,13 +192,18 @@ def log_magnitudes(raw: Raw, weights: Array | None = None) -> Arrays:
 
 
 def standard_scaling(moments: Moments, layout: FeatureLayout, knee: Array | None = None) -> Scaling:
-    """Z-scores. A categorical column's indicators share one spread, and so a variance of 1."""
-    constant = constant_features(moments, layout)
+    """Z-scores."""
+    constant = constant_columns(moments)
+    deviations = shared_deviations(moments, constant, layout)
+    return Scaling(moments.mean, moments.mean, deviations, constant, moments.count, knee)
+
+
+def shared_deviations(moments: Moments, constant: Array, layout: FeatureLayout) -> Array:
+    """A category's indicators share one deviation, so that it weighs as much as one number."""
     variance = np.where(constant, 0, moments.variance)
-    for source, span in layout.spans():
-        if source.kind == "category":
-            variance[span] = variance[span].sum()
-    return Scaling(moments.mean, moments.mean, np.sqrt(variance), constant, moments.count, knee)
+    for _, span in layout.categories:
+        variance[span] = variance[span].sum()
+    return np.asarray(np.sqrt(variance))
 
 
 def unit_scaling(moments: Moments, layout: FeatureLayout, centred: bool) -> tuple[Scaling, float]:
@@ -199,25 +211,17 @@ def unit_scaling(moments: Moments, layout: FeatureLayout, centred: bool) -> tupl
 
     A categorical column weighs as much as the average numeric one.
     """
-    constant = constant_features(moments, layout)
+    constant = constant_columns(moments)
     energy = moments.variance + (0 if centred else moments.mean**2)
     numeric = np.ones(layout.width, bool)
     spread = np.ones(layout.width)
-    for source, span in layout.spans():
-        if source.kind == "category":
-            numeric[span] = False
-            spread[span] = np.sqrt(energy[span].sum()) or 1
+    for _, span in layout.categories:
+        numeric[span] = False
+        spread[span] = np.sqrt(energy[span].sum()) or 1
     unit = float(np.sqrt(energy[numeric].mean())) if energy[numeric].any() else 1.0
     spread[numeric] = unit
     shift = moments.mean if centred else np.zeros(layout.width)
     return Scaling(moments.mean, shift, spread, constant, moments.count), unit
-
-
-def constant_features(moments: Moments, layout: FeatureLayout) -> Array:
-    if len(huge := np.flatnonzero(~np.isfinite(moments.variance))):
-        names = quoted_list(layout.features[index] for index in huge)
-        raise InputError(f"The values of {names} are too large to square. Rescale them.")
-    return constant_columns(moments)
 
 
 def constant_columns(moments: Moments) -> Array:

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 
 from nmfspark.blocks.block import Block
 from nmfspark.blocks.matrix import Array, Arrays
-from nmfspark.blocks.partitions import Merge, Partitions
+from nmfspark.blocks.partitions import Merge, Partitions, non_empty
 from nmfspark.data.packing import PackedBlock, without_zero_weights
 from nmfspark.errors import InputError
 
@@ -50,14 +49,12 @@ class WeightedPartitions:
 
         # A whole partition may have weight 0. Its summary is then empty, and is not merged.
         def summarise_some(partition: Iterator[PackedBlock]) -> Arrays:
-            blocks = filter(len, (_fitted_rows(packed, gain) for packed in partition))
-            first = next(blocks, None)
-            return {} if first is None else summarise(chain([first], blocks))
+            blocks = non_empty(filter(len, (_fitted_rows(packed, gain) for packed in partition)))
+            return summarise(blocks) if blocks else {}
 
         def merge_some(parts: Iterable[Arrays]) -> Arrays:
-            filled = filter(None, parts)
-            first = next(filled, None)
-            return {} if first is None else merge(chain([first], filled))
+            filled = non_empty(filter(None, parts))
+            return merge(filled) if filled else {}
 
         return self.partitions.run(summarise_some, merge_some)
 

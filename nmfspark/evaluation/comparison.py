@@ -18,7 +18,7 @@ from nmfspark.evaluation.chance import chance_levels
 from nmfspark.evaluation.names import CHANCE, FIT, OK, SCORERS, UNREDUCED, ScoreName
 from nmfspark.evaluation.scores import Fold, Score
 from nmfspark.evaluation.significance import Results, gains, significance
-from nmfspark.evaluation.splits import FOLDS, ScoredRows, as_rows, without_labels
+from nmfspark.evaluation.splits import FOLDS, SampledRows, as_rows, without_labels
 from nmfspark.model.assessment import Assessment
 from nmfspark.model.fitting import fit_model
 from nmfspark.model.metric_row import MetricRow
@@ -43,7 +43,7 @@ def in_this_process(tasks: Sequence[Task]) -> list[list[Score]]:
 @dataclass
 class Comparison:
     fits: Mapping[Candidate, FitSettings]
-    sample: ScoredRows
+    sample: SampledRows
     table_without: TableWithout
     run: Runner = in_this_process
     scorers: Sequence[str] = SCORERS

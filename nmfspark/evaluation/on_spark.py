@@ -13,7 +13,11 @@ from pyspark.sql import SparkSession
 from scipy import sparse
 
 from nmfspark.blocks.codec import arrays_from_bytes, arrays_to_bytes, as_cell
-from nmfspark.blocks.matrix import Array, csr_from_arrays, csr_to_arrays
+from nmfspark.blocks.matrix import (
+    Array,
+    matrix_from_arrays,
+    matrix_to_arrays,
+)
 from nmfspark.blocks.sampling import uniform
 from nmfspark.data.arrow import as_floats, as_text
 from nmfspark.data.columns import FeatureColumn
@@ -25,7 +29,7 @@ from nmfspark.data.table import ScannedTable, merge_stats, pack_with_stats
 from nmfspark.errors import InputError
 from nmfspark.evaluation.comparison import Task
 from nmfspark.evaluation.scores import Score
-from nmfspark.evaluation.splits import ScoredRows, are_numbers, as_rows, quotas
+from nmfspark.evaluation.splits import SampledRows, are_numbers, as_rows, quotas
 from nmfspark.spark.engine.cached_blocks import CachedBlocks, Produced, StoredBlock
 from nmfspark.spark.engine.checksum import checksum
 from nmfspark.spark.engine.packing import table_of
@@ -109,7 +113,7 @@ def label_of(
 
 def draw_sample(
     cached: CachedBlocks, keys: KeyColumns, counts: Array, table: ScannedTable, size: int, seed: int
-) -> ScoredRows:
+) -> SampledRows:
     """A stratified sample, in one pass over the blocks. `counts` has each class's row count."""
     wanted, layout = quotas(counts, size), table.layout
     # Tasks send a few more than are wanted. The last limit is for rows without a label.
@@ -128,9 +132,7 @@ def draw_sample(
                     "weight": stored.arrays.get("weights"),
                 }
                 arrays = {name: each[rows] for name, each in per_row.items() if each is not None}
-                values = _values_of(stored, rows)
-                is_dense = isinstance(values, np.ndarray)
-                arrays |= {"dense": values} if is_dense else csr_to_arrays("sparse", values)
+                arrays |= matrix_to_arrays(_values_of(stored, rows))
                 yield pa.record_batch([as_cell(arrays_to_bytes(arrays))], ["data"])
 
     parts = [arrays_from_bytes(data) for (data,) in cached.collect(candidates, "data binary")]
@@ -141,14 +143,11 @@ def draw_sample(
         np.concatenate([part[name] for part in parts]) if name in parts[0] else None
         for name in ("label", "group", "weight")
     )
-    values = _stacked(
-        [p["dense"] if "dense" in p else csr_from_arrays("sparse", p, layout.width) for p in parts],
-        layout,
-    )
+    values = _stacked([*map(matrix_from_arrays, parts)], layout)
     order = np.argsort(draws, kind="stable")
     rows = np.concatenate([order[classes[order] == c][:count] for c, count in enumerate(wanted)])
     table_rows = table.stats.weighted_rows or cached.rows
-    drawn = ScoredRows(values, labels, groups, numbers, table_rows, weights)
+    drawn = SampledRows(values, labels, groups, numbers, table_rows, weights)
     return drawn[rows].shuffled(seed)
 
 
@@ -157,7 +156,7 @@ def table_without(
     cached: CachedBlocks,
     keys: KeyColumns,
     layout: FeatureLayout,
-    sample: ScoredRows,
+    sample: SampledRows,
     staging: Staging,
     held_out: Array,
 ) -> Iterator[ScannedTable]:

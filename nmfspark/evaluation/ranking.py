@@ -5,6 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from nmfspark.errors import in_words
 from nmfspark.evaluation.chance import USUAL_LEVELS
 from nmfspark.evaluation.names import (
     CHANCE,
@@ -111,5 +112,4 @@ def _scores(metrics: pd.DataFrame) -> pd.DataFrame:
 
 
 def _listed(scores: list[str]) -> str:
-    spelt = [SPELT.get(name, name) for name in scores]
-    return " and ".join(filter(None, [", ".join(spelt[:-1]), *spelt[-1:]]))
+    return in_words(SPELT.get(name, name) for name in scores)

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import stats
 from sklearn.model_selection import StratifiedGroupKFold
 
-from nmfspark.blocks.matrix import Array, Arrays, with_data
+from nmfspark.blocks.matrix import Array, Arrays, cells_of, with_cells
 from nmfspark.blocks.partitions import Merge, Partitions
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.data.moments import Raw
@@ -27,8 +27,9 @@ _PER_ROW = ("labels", "groups", "row_numbers", "weights")
 def as_rows(
     values: Raw, absent: str, labels: Array | None = None, weights: Array | None = None
 ) -> RawBlock:
-    cells = values if isinstance(values, np.ndarray) else values.data
-    return RawBlock(values, not np.isnan(cells).any(), labels, absent=absent, weights=weights)
+    return RawBlock(
+        values, not np.isnan(cells_of(values)).any(), labels, absent=absent, weights=weights
+    )
 
 
 def are_numbers(labels: Array | None) -> bool:
@@ -37,7 +38,7 @@ def are_numbers(labels: Array | None) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class ScoredRows:
+class SampledRows:
     """A sample of a table, in the user's units."""
 
     values: Raw
@@ -50,7 +51,7 @@ class ScoredRows:
     def __len__(self) -> int:
         return len(self.row_numbers)
 
-    def __getitem__(self, rows: Array) -> ScoredRows:
+    def __getitem__(self, rows: Array) -> SampledRows:
         """`rows` are numbers, not a mask."""
         columns = {name: getattr(self, name) for name in _PER_ROW}
         taken = {name: column[rows] for name, column in columns.items() if column is not None}
@@ -63,13 +64,10 @@ class ScoredRows:
             return np.asarray((stats.rankdata(self.labels, "min") - 1) * 5 // len(self), int)
         return np.zeros(len(self), int) if self.labels is None else self.labels
 
-    def shuffled(self, seed: int) -> ScoredRows:
+    def shuffled(self, seed: int) -> SampledRows:
         """In an order that depends only on the seed and the values, not on the partitioning."""
         random, values = np.random.default_rng(seed), self.values
-        if isinstance(values, sparse.csr_array):
-            known = with_data(values, np.nan_to_num(values.data))
-        else:
-            known = np.nan_to_num(values)
+        known = with_cells(values, np.nan_to_num(cells_of(values)))
         columns = [known @ random.random(values.shape[1]), self.weights, self.groups, self.labels]
         order = np.lexsort([column for column in columns if column is not None])
         return self[random.permutation(order)]

@@ -19,6 +19,7 @@ from nmfspark.blocks.matrix import (
     Array,
     Arrays,
     SparseRows,
+    per_cell,
     row_energy,
     stored_products,
     stored_where,
@@ -73,7 +74,7 @@ class ObservedFit(Completing):
         block = self._sample(data, training).block
         assert block.keys is not None
         cells = _cells(block)
-        keys = np.repeat(block.keys, np.diff(cells.indptr)) + cells.indices.astype(np.uint64)
+        keys = per_cell(cells, block.keys) + cells.indices.astype(np.uint64)
         held = uniform(keys, _HELD_OUT_STREAM) < _HELD_OUT
         entries = cells.tocoo()
         kept, test = (

@@ -46,8 +46,8 @@ class Assessment:
             return []
         squares, fourths = self.sums["squares"], self.sums["fourths"]
         skewed = (fourths > 0) & (squares**2 <= _FEW_ROWS * fourths)
-        for source, span in self.model.layout.spans():
-            skewed[span] &= source.kind != "category"  # rare values are not scaled up
+        for _, span in self.model.layout.categories:
+            skewed[span] = False  # rare values are not scaled up
         return [self.model.layout.features[index] for index in np.flatnonzero(skewed)]
 
 

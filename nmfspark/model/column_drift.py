@@ -11,8 +11,13 @@ from scipy.special import chdtri, rel_entr
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.data.columns import FeatureColumn, QualityCounts
 from nmfspark.model.drift import Profile, drift
-from nmfspark.model.explanations.distributions import BINS, Distributions, is_number, judged_columns
-from nmfspark.model.explanations.segments import ROWS, ratio
+from nmfspark.model.explanations.distributions import (
+    BINS,
+    Distributions,
+    is_one_number,
+    judged_columns,
+)
+from nmfspark.model.explanations.segments import ratio
 from nmfspark.model.fitted import Model, factor_names
 
 _ALARM = 0.1  # the least distance that matters, however many rows show it
@@ -99,7 +104,10 @@ def _columns(model: Model, sums: Arrays, scored: Profile, training: Profile) -> 
 
     found = []
     for at, (name, source, span) in enumerate(parts):
-        number, scale = is_number(source, span), np.nan if source.kind == "category" else scales[at]
+        number, scale = (
+            is_one_number(source, span),
+            np.nan if source.kind == "category" else scales[at],
+        )
         is_rescaled = max(scale, 1 / scale) >= _OTHER_UNITS
         # Bins by feature do not see the cells' sizes.
         alarm = bool(alarms[at] or (is_rescaled and not number and rows[0] >= _MIN_ROWS))
@@ -132,10 +140,10 @@ def _grown_value(
 
 def _segments(model: Model, sums: Arrays, training: Profile) -> list[Drift]:
     """Each segment's share of the rows, worst first."""
-    if model.explanations is None or ROWS not in sums:
+    if model.explanations is None or "drift.segments" not in sums:
         return []
     counts = np.array(
-        [sums[ROWS], training.unweighted_segments or model.explanations.segments.rows]
+        [sums["drift.segments"], training.unweighted_segments or model.explanations.segments.rows]
     )
     rows = counts.sum(axis=1)
     shares = counts / rows[:, None]

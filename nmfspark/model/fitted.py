@@ -78,9 +78,14 @@ class Model:
             raise InputError(NEEDS_REFIT)
         return self.explanations
 
+    @property
+    def given_names(self) -> list[str | None]:
+        """One for each factor, None where the user has given none."""
+        return list(self.names or [None] * self.k)
+
     def named(self, names: Mapping[int, str | None]) -> Model:
         """This model with names for some factors, counted from 1. An empty name clears one."""
-        given = list(self.names or [None] * self.k)
+        given = self.given_names
         for number, name in names.items():
             if not 1 <= number <= self.k:
                 raise InputError(f"There is no factor {number}. Give a number from 1 to {self.k}.")

@@ -15,7 +15,9 @@ _MAX_FACTORS = 30
 _NEGLIGIBLE = 0.01  # of a factor's largest loading
 
 
-def top_features(loadings: Array, features: Sequence[str], most: int) -> list[tuple[str, float]]:
+def largest_loadings(
+    loadings: Array, features: Sequence[str], most: int
+) -> list[tuple[str, float]]:
     """One factor's largest loadings, of either sign, largest first. A dead factor has none."""
     sizes = np.abs(loadings)
     top = np.argsort(-sizes, kind="stable")[:most]
@@ -28,7 +30,7 @@ def factor_lines(model: Model) -> dict[str, str]:
         return {}
     features, lines = model.layout.features, {}
     for name, loadings in zip(factor_names(_MAX_FACTORS), model.signed_components):
-        top = top_features(loadings, features, _TOP_FEATURES)
+        top = largest_loadings(loadings, features, _TOP_FEATURES)
         parts = [f"{feature} {loading:+.2f}" for feature, loading in top if round(loading, 2)]
         lines[name] = ", ".join(parts) or ("all loadings small" if top else "dead")
     if model.k > _MAX_FACTORS:

@@ -14,7 +14,6 @@ from nmfspark.data.table import quality_counts_to_arrays
 from nmfspark.model.assessment import assessment_sums
 from nmfspark.model.explanations.measuring import anomaly_scores
 from nmfspark.model.explanations.reasons import reasons_for
-from nmfspark.model.explanations.segments import ROWS
 from nmfspark.model.fitted import Model
 from nmfspark.model.row_errors import squared_errors
 
@@ -67,7 +66,5 @@ def score_rows(
     if explain:
         top_factors = model.require_explanations().segments.top_factors(embedding)
         scores = anomaly_scores(model, rows, embedding, row_errors)
-        if sums:
-            totals[ROWS] = np.bincount(top_factors - 1, minlength=model.k)
     found = reasons_for(model, rows, embedding, reasons) if reasons else None
     return ScoredRows(embedding, row_errors, totals, top_factors, scores, found)

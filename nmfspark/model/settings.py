@@ -68,7 +68,7 @@ class FitSettings:
 
     def layout_to_read(self, layout: FeatureLayout) -> FeatureLayout:
         """`layout`, with the meaning that these settings give to an absent cell."""
-        wide = [s for s in layout.inputs if s.kind == "category" and s.width > MAX_MASKED_VALUES]
+        wide = [s for s, _ in layout.categories if s.width > MAX_MASKED_VALUES]
         if wide and self.absent == "missing":
             raise InputError(
                 f"Where absent cells are missing, a category may have {MAX_MASKED_VALUES} values, "

@@ -20,6 +20,7 @@ from nmfspark.blocks.matrix import (
     SparseRows,
     cells_of,
     dense,
+    per_cell,
     with_cells,
 )
 from nmfspark.blocks.partitions import sum_arrays
@@ -61,7 +62,7 @@ class Counts:
         """codes × W, in the shape of `cells`."""
         if isinstance(self.values, np.ndarray):
             return np.asarray(codes @ W)
-        repeated = np.repeat(codes, np.diff(self.values.indptr), axis=0)
+        repeated = per_cell(self.values, codes)
         return np.asarray(np.einsum("ck,ck->c", repeated, W.T.take(self.values.indices, axis=0)))
 
     def ratios(self, codes: Array, W: Array) -> Cells:

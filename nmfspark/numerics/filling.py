@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nmfspark.blocks.block import Block
-from nmfspark.blocks.matrix import Array, Matrix, SparseRows, stored_products, with_data
+from nmfspark.blocks.matrix import Array, Matrix, SparseRows, per_cell, stored_products, with_data
 
 
 def filled(
@@ -34,7 +34,7 @@ def filled(
     assert not isinstance(missing, np.ndarray)
     if not missing.nnz:
         return values
-    rows, columns = np.repeat(np.arange(len(block)), np.diff(missing.indptr)), missing.indices
+    rows, columns = per_cell(missing, np.arange(len(block))), missing.indices
     guess = stored_products(missing, codes, parts)
     guess = finish(guess, columns) if finish else guess
     change = guess - np.ravel(values.stored[rows, columns]) - values.fill[columns]

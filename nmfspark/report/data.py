@@ -27,7 +27,7 @@ def rank_curve(metrics: pd.DataFrame) -> pd.Series:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RowSample:
+class EmbeddingSample:
     """Rows drawn uniformly, by a seeded hash of their ids."""
 
     embedding: Array
@@ -49,7 +49,7 @@ class RunData:
     row: RunRow
     loadings: pd.DataFrame | None  # None for a method without components
     metrics: pd.DataFrame
-    sample: RowSample
+    sample: EmbeddingSample
     keys: list[str]  # the id and label columns
     worst: Sequence[WorstRow]
     runs: Sequence[RunRow] = ()  # the store's, oldest first

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from nmfspark.blocks.matrix import Array
 from nmfspark.errors import InputError
 from nmfspark.model.fitted import factor_names
-from nmfspark.report.data import RowSample, RunData
+from nmfspark.report.data import EmbeddingSample, RunData
 from nmfspark.report.figure import BLUE, CLASS_COLOURS, COLOURS, GREY, PALE, Plot, as_text
 from nmfspark.report.labels import MAX_CLASSES, label_numbers
 from nmfspark.report.reading import read_run
@@ -22,7 +22,7 @@ from nmfspark.report.segments import Segment, segments_of
 _CLIP_QUANTILES = (0.005, 0.995)  # so that a few outliers do not squeeze the rest into a dot
 
 
-class Projection(NamedTuple):
+class MapPoints(NamedTuple):
     points: Array  # rows × 1 or 2, with outliers moved to the plot's edge
     names: list[str]
     share: float  # of the embedding's variance
@@ -56,7 +56,7 @@ def plot_embedding(
     return plot
 
 
-def project(embedding: Array, factors: Sequence[int] | None = None) -> Projection:
+def project(embedding: Array, factors: Sequence[int] | None = None) -> MapPoints:
     k = embedding.shape[1]
     if factors is not None and not (len(factors) in (1, 2) and set(factors) <= {*range(1, k + 1)}):
         raise InputError(f"factors must be one or two numbers from 1 to {k}, not {factors!r}.")
@@ -71,7 +71,7 @@ def project(embedding: Array, factors: Sequence[int] | None = None) -> Projectio
     share = (clipped @ directions).var(axis=0).sum() / (clipped.var(axis=0).sum() or 1)
     exact = embedding @ directions
     points = _clipped(exact)
-    return Projection(points, names, float(share), int((points != exact).any(axis=1).sum()))
+    return MapPoints(points, names, float(share), int((points != exact).any(axis=1).sum()))
 
 
 def _clipped(values: Array) -> Array:
@@ -80,7 +80,7 @@ def _clipped(values: Array) -> Array:
     return np.asarray(np.clip(values, low - margin, high + margin))
 
 
-def _classes(sample: RowSample) -> tuple[Array, list[str], list[str]]:
+def _classes(sample: EmbeddingSample) -> tuple[Array, list[str], list[str]]:
     """Each row's class, and the classes' names and colours. Rare classes are merged into one."""
     if sample.labels is None:
         return np.zeros(len(sample.embedding), int), [""], [BLUE]

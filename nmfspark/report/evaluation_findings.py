@@ -2,10 +2,11 @@
 
 import pandas as pd
 
+from nmfspark.errors import in_words
 from nmfspark.evaluation.headline import headline
 from nmfspark.evaluation.names import FAILED, OK, SIGNIFICANCE, SPELT, UNREDUCED
 from nmfspark.report.data import EvaluationData
-from nmfspark.report.findings import Finding, counted, in_words
+from nmfspark.report.findings import Finding, counted
 
 _AS_GOOD = 0.01
 

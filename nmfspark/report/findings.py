@@ -1,7 +1,6 @@
 """What a reader should conclude from one part of a report."""
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -31,10 +30,3 @@ def amount(value: float, usual: float, difference: float = 0.0) -> str:
     decimals = max(1 - math.floor(math.log10(min(steps, default=10))), 0)
     shape = f",.{decimals}f" if decimals <= 6 and abs(value) < 1e12 else ".4g"
     return format(value, shape).replace("-", "−")
-
-
-def in_words(names: Iterable[str], most: int = 5) -> str:
-    shown = list(names)
-    if len(shown) > most:
-        shown[most:] = [f"{len(shown) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
-from nmfspark.report.data import RowSample
+from nmfspark.report.data import EmbeddingSample
 
 MAX_CLASSES = 11  # ten digits, or marks out of ten, are still classes
 _MIN_ROWS = 30  # with fewer, a correlation means little
 _CORRELATED = 0.3
 
 
-def label_numbers(sample: RowSample) -> pd.Series | None:
+def label_numbers(sample: EmbeddingSample) -> pd.Series | None:
     """The labels as numbers, if they are too many to be classes."""
     if sample.labels is None or not sample.labels_are_numbers:
         return None
@@ -20,7 +20,7 @@ def label_numbers(sample: RowSample) -> pd.Series | None:
     return numbers if numbers.nunique() > MAX_CLASSES else None
 
 
-def nearest_labels(sample: RowSample) -> tuple[pd.Series, pd.Series] | None:
+def nearest_labels(sample: EmbeddingSample) -> tuple[pd.Series, pd.Series] | None:
     """Each labelled row's label, and that of the nearest other such row."""
     if sample.labels is None:
         return None
@@ -32,7 +32,7 @@ def nearest_labels(sample: RowSample) -> tuple[pd.Series, pd.Series] | None:
     return labels.reset_index(drop=True), labels.iloc[nearest].reset_index(drop=True)
 
 
-def label_links(sample: RowSample) -> list[str]:
+def label_links(sample: EmbeddingSample) -> list[str]:
     """For each factor, a sentence on its correlation with the label, or "" if that is weak."""
     factors = pd.DataFrame(sample.embedding).rank()
     if sample.labels is None or sample.labels.count() < _MIN_ROWS:

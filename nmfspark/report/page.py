@@ -11,7 +11,7 @@ from nmfspark.credentials import recorded_settings
 from nmfspark.evaluation.names import CLASSIFICATION, CLUSTERING, LEVEL, REGRESSION, UNREDUCED
 from nmfspark.evaluation.ranking import scale_note
 from nmfspark.model.explanations.effects import MEANING, effect_texts
-from nmfspark.model.overview import top_features
+from nmfspark.model.overview import largest_loadings
 from nmfspark.report import evaluation_plots, run_plots
 from nmfspark.report.data import EvaluationData, RunData, named, rank_curve
 from nmfspark.report.embedding_map import plot_embedding, project
@@ -88,7 +88,7 @@ def _factors(data: RunData) -> list[dict[str, Any]]:
     for name, loadings, link in zip(
         data.loadings.index[:_MAX_FACTORS], data.loadings.to_numpy(), label_links(data.sample)
     ):
-        top = top_features(loadings, features, _TOP_FEATURES)
+        top = largest_loadings(loadings, features, _TOP_FEATURES)
         share = sum(value**2 for _, value in top) / (np.square(loadings).sum() or 1)
         factors.append(
             {"name": name, "top": top, "share": share, "link": link, "cosine": cosines.get(name)}

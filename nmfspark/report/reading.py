@@ -15,7 +15,7 @@ from nmfspark.errors import InputError, unknown_name
 from nmfspark.locations import quote
 from nmfspark.model.fitted import Model
 from nmfspark.model.metric_row import MetricRow
-from nmfspark.report.data import EvaluationData, RowSample, RunData, WorstRow
+from nmfspark.report.data import EmbeddingSample, EvaluationData, RunData, WorstRow
 from nmfspark.spark.engine.scoring import ROW_ID
 from nmfspark.spark.runtime.frames import to_table
 from nmfspark.store.delta import is_in
@@ -111,13 +111,13 @@ def _as_text(column: str) -> Column:
     return F.substring(F.col(quote(column)).cast("string"), 1, _LONGEST_TEXT)
 
 
-def _sample(embeddings: DataFrame, run: RunRow, rows: int, seed: int) -> RowSample:
+def _sample(embeddings: DataFrame, run: RunRow, rows: int, seed: int) -> EmbeddingSample:
     order = F.xxhash64(F.lit(seed), *map(quote, _ids(run)))
     label = _as_text(run.label) if run.label else F.lit(None)
     drawn = embeddings.orderBy(order).limit(rows).select("embedding", "error", label).collect()
     embedding, errors, labels = zip(*drawn)
     types = (embeddings.select(quote(name)).schema[0].dataType for name in [run.label] if name)
-    return RowSample(
+    return EmbeddingSample(
         np.array(embedding),
         None if run.rms_error is None else np.array(errors, float),
         pd.Series(labels, name=run.label, dtype=object) if run.label else None,

@@ -1,17 +1,17 @@
 """A run's conclusions, in sentences. docs/report.md lists the thresholds."""
 
-import json
 from collections import Counter
 
 import numpy as np
 
 from nmfspark.data.auto import scaling_notes
 from nmfspark.data.auto_scaling import AutoScaling
+from nmfspark.errors import in_words
 from nmfspark.methods.registry import method_class
 from nmfspark.model.fitted import factor_names
 from nmfspark.model.method import StopReason
 from nmfspark.report.data import RunData, named
-from nmfspark.report.findings import Finding, counted, in_words, percent
+from nmfspark.report.findings import Finding, counted, percent
 from nmfspark.report.labels import label_numbers, nearest_labels
 from nmfspark.store.schemas import Status
 
@@ -44,7 +44,7 @@ def run_findings(data: RunData) -> dict[str, Finding]:
 
 def scaling_line(data: RunData) -> str:
     """What was done to the columns before the fit."""
-    model, scale = data.model, json.loads(data.row.settings).get("scale")
+    model, scale = data.model, data.row.setting("scale")
     if model is None or not isinstance(model.scaling, AutoScaling):
         return _SCALES.get(scale, "")
     notes = scaling_notes(model.scaling, model.layout.features)
@@ -73,7 +73,7 @@ def _fit(data: RunData) -> Finding:
             "keeps neighbours, run nmfspark evaluate.",
         )
     kept = 1 - row.relative_error**2
-    whole = "sum of squares" if json.loads(row.settings).get("scale") == "none" else "variance"
+    whole = "sum of squares" if row.setting("scale") == "none" else "variance"
     headline = (
         f"With {factors}, the model keeps {percent(max(kept, 0))} of the {whole} of {features}"
     )

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from nmfspark.errors import InputError
 from nmfspark.model.auto_k import best_k
-from nmfspark.model.overview import top_features
+from nmfspark.model.overview import largest_loadings
 from nmfspark.report.data import rank_curve
 from nmfspark.report.figure import (
     BLUE,
@@ -49,7 +49,7 @@ def plot_factors(run: Any, top: int = 8, factors: Sequence[int] | None = None) -
     plot = Plot(4 * columns, (0.7 + 0.21 * bars) * rows + 0.2)
     grid = plot.add_gridspec(rows, columns)
     shown = [loadings.iloc[number - 1] for number in chosen]
-    tops = [top_features(factor.to_numpy(), list(factor.index), top) for factor in shown]
+    tops = [largest_loadings(factor.to_numpy(), list(factor.index), top) for factor in shown]
     signed = any(value < 0 for features in tops for _, value in features)
     for place, (factor, features) in enumerate(zip(shown, tops)):
         axes = plot.panel(as_text(factor.name), at=grid[place])

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from nmfspark.report.findings import Finding, in_words, percent
+from nmfspark.errors import in_words
+from nmfspark.report.findings import Finding, percent
 from nmfspark.report.segments import MIN_ROWS, Comparison, Segment
 
 _DOMINANT = 0.8  # of the rows

@@ -63,7 +63,7 @@ def segments_of(data: RunData) -> list[Segment]:
     if (model := data.model) is None or model.explanations is None:
         return []
     fitted, colours = model.explanations.segments, segment_colours(model)
-    names, owners = model.names or [None] * model.k, named(data.metrics, "share_holding_half")
+    names, owners = model.given_names, named(data.metrics, "share_holding_half")
     holding_half = dict(zip(owners["stage"], owners["value"]))
     stabilities = np.full(model.k, np.nan) if model.stabilities is None else model.stabilities
     profiled = profiled_features(model)

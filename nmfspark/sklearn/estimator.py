@@ -69,6 +69,8 @@ class Estimator(ExplainingMixin, BaseEstimator):
                 raise InputError(f"{name} requires y to be passed, but the target y is None.")
             if isinstance(y, list | tuple):  # among text, numpy would make NaN the class "nan"
                 y = np.array(y, object)
+            elif isinstance(getattr(y, "dtype", None), pd.BooleanDtype):  # or True would be 1.0
+                y = y.to_numpy(object, na_value=None)
             check_consistent_length(X, y := column_or_1d(inputs.unmasked(y), warn=True))
             layout, labels = inputs.with_label(layout, y, weights, self.method.takes_numeric_label)
         settings.factors_for(layout)
@@ -98,7 +100,7 @@ class Estimator(ExplainingMixin, BaseEstimator):
     @staticmethod
     def of(model: Model) -> Estimator:
         """The fitted estimator for a model from any interface."""
-        categorical = [source.column for source in model.layout.inputs if source.kind == "category"]
+        categorical = [source.column for source, _ in model.layout.categories]
         shared = {_RENAMED.get(n, n): getattr(model, n) for n in _FIT if hasattr(model, n)}
         estimator: Estimator = estimator_class(model.method.name)().set_params(
             categorical=categorical or None, **shared, **vars(model.method)

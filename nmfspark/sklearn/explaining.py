@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from nmfspark.blocks.matrix import Array
+from nmfspark.data.arrow import as_tuples
 from nmfspark.data.layout import RawBlock
 from nmfspark.model.explanations.reasons import REASON_COUNT, Reason
 from nmfspark.model.explanations.tables import factor_table, profile_table
@@ -47,5 +48,4 @@ class ExplainingMixin(FittedMixin):
         """For each row, its `top` most unusual cells, as (feature, value, expected)."""
         top = REASON_COUNT.checked(top, "top")
         parts = self._map_chunks(X, lambda rows: score_rows(self.model_, rows, reasons=top).reasons)
-        rows = (row for part in parts if part is not None for row in part.to_pylist())
-        return [[Reason(**reason) for reason in row] for row in rows]
+        return [row for part in parts for row in as_tuples(part, Reason)]

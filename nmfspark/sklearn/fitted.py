@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nmfspark.blocks.matrix import Array
 from nmfspark.blocks.partitions import map_in_threads
+from nmfspark.data.arrow import as_tuples
 from nmfspark.data.layout import RawBlock
 from nmfspark.errors import InputError
 from nmfspark.model.fitted import Model, factor_names
@@ -65,7 +66,7 @@ class FittedMixin(TransformerMixin):
         if seen is not None:
             raise InputError("seen applies only to the largest features. Give top too.")
         values = self.model_.invert(embedding)
-        if all(source.kind != "category" for source in layout.inputs):
+        if not layout.categories:
             return values
         return pa.table(layout.write(values), layout.columns).to_pandas()
 
@@ -85,7 +86,7 @@ class FittedMixin(TransformerMixin):
                 ),
                 inputs.chunks(data, model.layout),
             )
-        return [[TopFeature(**each) for each in row] for part in lists for row in part.to_pylist()]
+        return [row for part in lists for row in as_tuples(part, TopFeature)]
 
     @available_if(_is_invertible)
     def row_errors(self, X: Any) -> Array:

@@ -67,7 +67,7 @@ def _results(steps: Steps, model: Model, factors: Sequence[Expr], invalid: Expr)
     results: list[Expr] = [exp.alias_(x, name) for x, name in zip(factors, factor_names(model.k))]
     if model.explanations is None:
         return results
-    for result, name, words in zip(results, model.names or [None] * model.k, descriptions(model)):
+    for result, name, words in zip(results, model.given_names, descriptions(model)):
         result.add_comments([comment(f" {name}: {words} " if name else f" {words} ")])
     baselines = model.explanations.segments.baseline
     leads = [sql("x - b", x=x, b=b) if b else x for x, b in zip(factors, baselines)]

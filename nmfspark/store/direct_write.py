@@ -17,6 +17,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StringType, StructField, StructType
 
+from nmfspark.data.arrow import is_vector
 from nmfspark.locations import Location
 from nmfspark.spark.runtime.arrow_types import arrow_schema, is_stored_plainly
 from nmfspark.spark.runtime.failures import SPARK_ERRORS
@@ -29,7 +30,6 @@ from nmfspark.store.data_files import DataFiles
 log = logging.getLogger(__name__)
 
 EVERY_ROW = "true"
-_LEAST_BYTES = 8 << 20  # below this, the commit is most of a write
 _BATCH_ROWS = 1_000  # of the driver's tables, whose rows can be long
 # None of these asks anything of a new file. Delta's commit enforces appendOnly.
 _PLAIN_FEATURES = {
@@ -51,7 +51,8 @@ class Write(NamedTuple):
 def written_directly(spark: SparkSession, location: Location, rows: Rows, write: Write) -> bool:
     """If False, Spark must make the write. A `pa.Table` is written by the driver, with no job."""
     if isinstance(rows, ArrowRows):
-        suits = rows.size >= _LEAST_BYTES and all(map(is_stored_plainly, _schema(rows).types))
+        types = _schema(rows).types
+        suits = rows.count > 0 and all(is_stored_plainly(t) and not is_vector(t) for t in types)
     else:
         suits = isinstance(rows, pa.Table)
     if not suits or not location.is_path or is_connect(spark) or on_databricks(spark):

@@ -16,7 +16,6 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from nmfspark.blocks.matrix import dense
 from nmfspark.data.arrow import as_lists
 from nmfspark.data.packing import PackedBlock
-from nmfspark.data.table import TableStats
 from nmfspark.errors import InputError
 from nmfspark.model.fitted import Model
 from nmfspark.spark.engine.block_rows import ROW_SCHEMA, stored_blocks_of
@@ -37,8 +36,9 @@ _BLOCK_OPTIONS = {"maxRecordsPerFile": BLOCKS_PER_FILE, "compression": "none"}
 def write_folded(tables: Tables, input_id: str, cached: CachedBlocks) -> None:
     schema = from_arrow_schema(pa.schema([ROW_SCHEMA.field(name) for name in _COLUMNS]))
     blocks = cached.source().then(lambda rows: (row.select(_COLUMNS) for row in rows))
-    size = int(4 * TableStats.from_arrays(cached.summary).cells) + cached.rows
-    tables["folded"].put(ArrowRows(blocks, schema, size), "input_id", input_id, **_BLOCK_OPTIONS)
+    tables["folded"].put(
+        ArrowRows(blocks, schema, cached.rows), "input_id", input_id, **_BLOCK_OPTIONS
+    )
 
 
 def drop_folded(tables: Tables, input_ids: Collection[str]) -> None:

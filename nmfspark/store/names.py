@@ -27,7 +27,7 @@ def name_factors(tables: Tables, run_id: str | None, names: Mapping[int, str | N
     run = tables.run(run_id or tables.promoted(), runs)
     model = tables.model(run.run_id)
     model.require_explanations()
-    given, plain = model.named(names).names or [None] * run.k, factor_names(run.k)
+    given, plain = model.named(names).given_names, factor_names(run.k)
     reached = _same_factors(tables, runs, run, set(names))
     cases = []
     for number in names:

@@ -98,7 +98,7 @@ class Output:
     def show_names(self, model: Model) -> None:
         """Give each factor's column its name as a comment, unless a user has written one."""
         comments = {f.name: f.metadata.get("comment", "") for f in self.table.schema() or ()}
-        for column, name in zip(factor_names(model.k), model.names or [None] * model.k):
+        for column, name in zip(factor_names(model.k), model.given_names):
             before, after = comments.get(column, ""), f"{name}{_OWN_COMMENT}" if name else ""
             if before != after and (not before or before.endswith(_OWN_COMMENT)):
                 self.table.set_comment(column, after)

@@ -74,6 +74,9 @@ class RunRow:
     format_version: int = FORMAT_VERSION
     profile: str | None = None  # JSON: what the gate compares scored rows with
 
+    def setting(self, name: str) -> Any:
+        return json.loads(self.settings).get(name)
+
     @property
     def id_columns(self) -> list[str]:
         return list(json.loads(self.ids))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from pathlib import PurePosixPath
 from typing import Any
@@ -24,15 +23,13 @@ def export(**settings: Any) -> None:
         run = tables.run(chosen.run_id or tables.promoted())
         model = tables.model(run.run_id)
     table = chosen.table or training_table(run, chosen.dialect)
-    statement = to_sql(
-        model, table, chosen.dialect, chosen.long or json.loads(run.settings)["long"]
-    )
+    statement = to_sql(model, table, chosen.dialect, chosen.long or run.setting("long"))
     print(f"-- nmfspark run {run.run_id}: {run.method}, k = {run.k}\n{statement}")
 
 
 def training_table(run: RunRow, dialect: str) -> str:
     """The run's input if the dialect can name it, or else a table called like its file."""
-    if not json.loads(run.settings).get("input"):
+    if not run.setting("input"):
         return "input_table"  # it was a DataFrame
     if not re.search(r"[/:]", run.source):
         parts = Location(run.source, is_path=False).parts

@@ -79,7 +79,7 @@ def open_as_trained(
 ) -> Source:
     """Open a source to score. A column that training read as text is text, whatever it holds."""
     numbers = {s.column.casefold() for s in layout.inputs if s.kind != "category"}
-    vocabularies = {s.column.casefold(): s.names for s in layout.inputs if s.kind == "category"}
+    vocabularies = {s.column.casefold(): s.names for s, _ in layout.categories}
     if settings.long:
         vocabularies[settings.long[-2].casefold()] = layout.inputs[0].names
     ids = {name.casefold() for name in settings.ids} - numbers

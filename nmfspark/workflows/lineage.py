@@ -70,7 +70,7 @@ def find_parent(
     def preference(run: RunRow) -> tuple[list[bool], bool, bool, datetime]:
         """A trial, with --fresh, another scale or its own output, must not take over a schedule."""
         used = [run.lineage in lineages for lineages in in_use]
-        has_default_scale = json.loads(run.settings)["scale"] in _DEFAULT_SCALES
+        has_default_scale = run.setting("scale") in _DEFAULT_SCALES
         has_same_output = any(used) and "output" not in changed_settings(run.settings, wanted)
         return used, has_same_output, has_default_scale, run.finished_at
 
@@ -79,7 +79,7 @@ def find_parent(
         if changed & (_FIT if scale_is_given else _FIT - {"scale"}):
             continue
         own = with_scale_of(run.settings, settings)
-        k = json.loads(run.settings)["k"]
+        k = run.setting("k")
         # The default k follows the table's width, and a new column must not change it.
         is_default = k is None and own.k is None and run.k <= own.fit_settings().max_factors(layout)
         if is_default and run.k <= layout.width:

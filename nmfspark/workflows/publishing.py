@@ -45,8 +45,7 @@ def selection(settings: TrainSettings | TransformSettings, ids: Sequence[str]) -
 def training_profile(run: RunRow, load_model: Callable[[], Model]) -> Profile:
     if run.profile:
         return Profile.from_json(run.profile)
-    settings = json.loads(run.settings)
-    if settings["long"] and (settings["features"] or settings["exclude"]):
+    if run.setting("long") and (run.setting("features") or run.setting("exclude")):
         return Profile(run.rows, {})  # an unknown share of its terms was left out on purpose
     return Profile.from_scaling(load_model(), run.rows)
 

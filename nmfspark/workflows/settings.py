@@ -17,7 +17,7 @@ from nmfspark.locations import Location
 from nmfspark.methods.registry import DEFAULT_METHOD, METHODS, make_method, method_class
 from nmfspark.model.drift import MAX_DRIFT
 from nmfspark.model.settings import FitSettings
-from nmfspark.options import Function, like, option, options_of, takes_keywords
+from nmfspark.options import Function, flag, like, option, options_of, takes_keywords
 from nmfspark.spark.sources.csv.options import CsvOptions
 
 Settings = TypeVar("Settings", bound="StoreSettings")
@@ -29,10 +29,6 @@ _UNSTABLE_FILTER = re.compile(
     r"|'(today|yesterday|tomorrow|now)'",
     re.IGNORECASE,
 )
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def check_run_id(run_id: str | None) -> None:

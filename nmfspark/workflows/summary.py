@@ -116,7 +116,7 @@ def segment_lines(model: Model, label: str | None) -> dict[str, str]:
     labels = _label_figures(model, label)
     for at, (factor, text) in enumerate(zip(factor_names(_MAX_SEGMENTS), descriptions(model))):
         stability = "" if model.stabilities is None else f", stability {model.stabilities[at]:.2f}"
-        name = f"{model.names[at]}: " if model.names and model.names[at] else ""
+        name = f"{given}: " if (given := model.given_names[at]) else ""
         lines[factor] = f"{name}{text} ({shares[at]:.1%} of rows{stability}){labels[at]}"
     if model.k > _MAX_SEGMENTS:
         lines["..."] = f"{model.k - _MAX_SEGMENTS} more, in the table profiles"

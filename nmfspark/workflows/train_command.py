@@ -10,8 +10,8 @@ import yaml
 
 from nmfspark.credentials import recorded
 from nmfspark.locations import Location
+from nmfspark.options import flag
 from nmfspark.workflows.evaluate_settings import as_flag_value
-from nmfspark.workflows.settings import flag
 
 _FIRST = ("input", "store", "method", "k", "scale", "options")
 # With a credential blanked, a filter would choose other rows. So the shell asks for the whole.

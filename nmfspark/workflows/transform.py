@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
@@ -99,7 +98,7 @@ def _with_shape_of(run: RunRow, settings: TransformSettings) -> TransformSetting
         return settings
     if not (ids := settings.ids or tuple(run.id_columns)):
         raise InputError(f"Run {run.run_id} had no id. Give --id, so that rows can be joined back.")
-    long = json.loads(run.settings)["long"]
+    long = run.setting("long")
     return replace(settings, id=ids, long=long and (*ids, *long[-2:]))
 
 

@@ -10,7 +10,6 @@ import nmfspark
 from benchmarks import cluster as servers
 from benchmarks.harness import in_new_process
 from nmfspark import Reducer, Store
-from nmfspark.store import direct_write
 from tests.operations.halting import at_pass, killing_its_executor
 from tests.operations.platforms import executors
 from tests.tables import as_frame, cosines, names_for, planted, with_ids
@@ -34,10 +33,7 @@ def assert_scored(spark, store, output, ids):
     np.testing.assert_allclose(rows[FACTORS], expected, atol=1e-4)
 
 
-def test_a_stores_life_leaves_no_key_behind(
-    workers, platform, folder, tmp_path, caplog, monkeypatch
-):
-    monkeypatch.setattr(direct_write, "_LEAST_BYTES", 0)
+def test_a_stores_life_leaves_no_key_behind(workers, platform, folder, tmp_path, caplog):
     caplog.set_level(logging.DEBUG, "nmfspark")
     source = saved(workers, f"{folder}/source", **{"delta.enableChangeDataFeed": True})
     store, output = f"{folder}/store", f"{folder}/output"

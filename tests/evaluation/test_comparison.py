@@ -16,7 +16,7 @@ from nmfspark.evaluation import comparison as comparison_module
 from nmfspark.evaluation.comparison import Comparison
 from nmfspark.evaluation.names import CLASSIFIERS, REGRESSORS
 from nmfspark.evaluation.ranking import Ranking
-from nmfspark.evaluation.splits import ScoredRows, quotas
+from nmfspark.evaluation.splits import SampledRows, quotas
 from nmfspark.methods.registry import make_method
 from nmfspark.model.settings import FitSettings
 from nmfspark.workflows.evaluate_settings import EvaluateSettings
@@ -26,7 +26,7 @@ CANCER, MALIGNANT = datasets.load_breast_cancer(return_X_y=True)
 
 def rows_of(values, labels=None, groups=None, weights=None):
     count = values.shape[0]
-    return ScoredRows(values, labels, groups, np.arange(count), count, weights).shuffled(0)
+    return SampledRows(values, labels, groups, np.arange(count), count, weights).shuffled(0)
 
 
 def compare(sample, candidates, scorers, absent="zero", **settings):

@@ -182,3 +182,10 @@ def test_on_news_the_factors_match_the_raw_columns_and_depth_beats_them(data_dir
     raw = auc()
     assert auc(N2MFN2(10, supervision=1.0)) > raw - 0.002
     assert auc(IGMDSRRNMF(10, supervision=1.0)) > raw + 0.015
+
+
+def test_a_nullable_boolean_label_keeps_its_words():
+    values = np.random.default_rng(0).random((200, 4))
+    labels = pd.Series(values[:, 0] > 0.5, dtype="boolean").where(values[:, 1] > 0.1)
+    model = N2MFN2(2, supervision=1).fit(values, labels)
+    assert model.factors_.label_effect.str.startswith("odds of y=true").all()

@@ -1,13 +1,19 @@
 """The largest tables that the limits allow fit in the memory that small machines have."""
 
 import re
+import sys
+from functools import partial
 from pathlib import Path
 
 import psutil
+import pyarrow as pa
 import pytest
 
 from nmfspark import Reducer, from_long
 from nmfspark.limits import MAX_FEATURES
+from nmfspark.spark.runtime.frames import collect
+from nmfspark.spark.runtime.session import spark_session
+from tests.operations.drivers import Driver
 
 pytestmark = pytest.mark.operations
 
@@ -35,3 +41,22 @@ def test_a_million_terms_take_under_1_gib_a_task_and_2_on_the_driver(spark):
     print("Driver: {} MiB. Largest worker: {} MiB.".format(*peaks))
     assert model.components.shape == (10, MAX_FEATURES)
     assert peaks[0] < 2048 and peaks[1] < 1024
+
+
+def test_large_results_arrive_whole_from_a_small_heap(tmp_path):
+    """Pickled, as by `DataFrame.collect`, these exhaust the heap, and some silently go missing."""
+
+    def cells(batches):
+        for _ in batches:
+            yield pa.record_batch([[b"\xff" * (50 << 20)]], ["cell"])
+
+    def work(spark):
+        rows = collect(spark.range(0, 2, 1, 2).mapInArrow(cells, "cell binary"))
+        return [len(cell) for (cell,) in rows]
+
+    settings = {"spark.master": "local[1]", "spark.driver.memory": "500m"}
+    driver = Driver(sys.executable, tmp_path, partial(spark_session, "small", settings=settings))
+    try:
+        assert driver(work) == [50 << 20] * 2
+    finally:
+        driver.kill()

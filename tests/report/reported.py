@@ -16,7 +16,7 @@ from nmfspark.evaluation.scores import Score
 from nmfspark.model.explanations.labels import label_means, label_sums
 from nmfspark.model.fitted import factor_names
 from nmfspark.model.metric_row import MetricRow
-from nmfspark.report.data import EvaluationData, RowSample, RunData, WorstRow
+from nmfspark.report.data import EmbeddingSample, EvaluationData, RunData, WorstRow
 from nmfspark.store.schemas import EvaluationRow, RunRow, ScoringRow, as_table
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=timezone.utc)
@@ -70,7 +70,7 @@ def made_run(k=3, labels=None, label="kind", features=ODD_NAMES, metrics=(), row
         run,
         loadings if inverse else None,
         metrics_of(*metrics),
-        RowSample(embedding, errors if inverse else None, labels, numeric),
+        EmbeddingSample(embedding, errors if inverse else None, labels, numeric),
         keys,
         worst if inverse else [],
     )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from nmfspark import InputError, report
 from nmfspark.model.metric_row import MetricRow
-from nmfspark.model.overview import as_html, top_features
+from nmfspark.model.overview import as_html, largest_loadings
 from nmfspark.report.embedding_map import project
 from nmfspark.report.figure import as_text
 from nmfspark.report.labels import label_links
@@ -77,7 +77,7 @@ def test_bars_leave_room_for_negative_loadings_only_if_there_are_some():
 
 @given(st.lists(st.floats(-9, 9), min_size=1, max_size=12), st.integers(1, 5))
 def test_no_feature_left_out_is_larger_than_a_top_one(values, most):
-    top = dict(top_features(np.array(values), range(len(values)), most))
+    top = dict(largest_loadings(np.array(values), range(len(values)), most))
     rest = [abs(value) for place, value in enumerate(values) if place not in top]
     assert len(top) <= most
     assert all(abs(value) >= max(rest, default=0) for value in top.values())

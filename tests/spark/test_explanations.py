@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from nmfspark.errors import InputError
-from nmfspark.model.explanations.segments import ROWS
 from nmfspark.model.explanations.tables import profile_rows
 from nmfspark.spark.engine.explanations import EXPLANATION_TYPES
 from nmfspark.spark.engine.packing import packed_table
@@ -42,7 +41,7 @@ def test_the_model_and_the_nightly_scan_add_the_same_columns(spark, model):
     with score_frame(model.model, frame, ["id"], None, reasons=2) as scores:
         rows = output_rows(scores, ["id"], "run", {name: name for name in EXPLANATION_TYPES})
         assert_explained(rows.frame(), model)
-        assert scores.cached.summary[ROWS].sum() == 4
+        assert scores.cached.summary["drift.segments"].sum() == 4
     with pytest.raises(InputError, match="anomalyCol"):
         model.copy().setAnomalyCol("cash").transform(frame)
     old = ReducerModel.of(replace(model.model, explanations=None))

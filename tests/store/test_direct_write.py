@@ -14,6 +14,8 @@ from nmfspark.spark.runtime.settings import temporary_conf
 from nmfspark.store import data_files
 from nmfspark.store.delta import DeltaTable
 from nmfspark.store.direct_write import EVERY_ROW, Write, written_directly
+from nmfspark.store.schemas import CheckpointRow, as_table
+from nmfspark.store.tables import Tables
 from tests.tables import read_delta
 
 SCHEMA = pa.schema({"id": pa.int64(), "name": pa.string(), "codes": pa.list_(pa.float32())})
@@ -26,7 +28,7 @@ def rows(spark, start, stop):
             yield pa.record_batch([ids, names, [[i / 2, None] for i in ids]], schema=SCHEMA)
 
     source = BatchSource(spark.range(start, stop, 1, 3), batches)
-    return ArrowRows(source, from_arrow_schema(SCHEMA), 1 << 30)
+    return ArrowRows(source, from_arrow_schema(SCHEMA), stop - start)
 
 
 @pytest.fixture
@@ -90,3 +92,28 @@ def test_a_task_starts_a_new_file_after_some_row_groups_and_others_can_read_it(
         os.umask(umask)
     assert pq.read_table(tmp_path, columns=["id"]).sort_by("id").equals(ids)
     assert {path.stat().st_mode & 0o777 for path in tmp_path.rglob("*")} == {0o755, 0o644}
+
+
+def test_the_drivers_own_rows_are_written_without_spark_and_read_back_the_same(spark, tmp_path):
+    tables = Tables(spark, Location.parse(tmp_path))
+    saved = [CheckpointRow("a b/c", step, "é" * 99, bytes([step])) for step in range(3)]
+    tables["checkpoints"].append(as_table(CheckpointRow, saved[:2]), "a b/c")
+    tables["checkpoints"].append(as_table(CheckpointRow, saved[2:]), "a b/c")
+    commits = tables["checkpoints"].history().collect()
+    assert [(c.isBlindAppend, c.operationMetrics or None) for c in commits] == [(True, None)] * 2
+    assert sorted(tables.records("checkpoints", CheckpointRow), key=lambda row: row.step) == saved
+    assert sorted(read_delta(tmp_path / "checkpoints")["step"]) == [0, 1, 2]
+
+
+def test_a_table_that_lacks_a_column_gains_it(table):
+    table.append(pa.table({"a": [1]}))
+    table.append(pa.table({"a": [2], "b": ["new"]}))
+    table.append(pa.table({"a": [3]}))
+    assert sorted(map(tuple, table.read().collect())) == [(1, None), (2, "new"), (3, None)]
+
+
+def test_an_append_that_fails_after_its_commit_is_not_made_again(spark, table, monkeypatch):
+    monkeypatch.setattr(spark.catalog, "refreshByPath", lambda _: spark.sql("SELECT absent"))
+    with pytest.raises(Exception, match="absent"):
+        table.append(pa.table({"a": [1]}))
+    assert table.read().count() == 1

@@ -31,7 +31,7 @@ def judged_columns(layout: FeatureLayout) -> list[tuple[str, FeatureColumn, slic
     return parts
 
 
-def is_number(source: FeatureColumn, span: slice) -> bool:
+def is_one_number(source: FeatureColumn, span: slice) -> bool:
     return source.kind not in ("category", "entries") and span.stop - span.start == 1
 
 
@@ -56,7 +56,7 @@ class Distributions:
         for column, (_, source, span) in enumerate(judged_columns(layout)):
             ranks = np.argsort(-used[span], kind="stable").argsort()
             bins[span] = column * BINS + np.minimum(ranks, BINS - 1)
-            if is_number(source, span):
+            if is_one_number(source, span):
                 numbers.append(span.start)
         features = np.array(numbers, int)
         found = [_edges(cells, weights) for cells in dense(values[:, features]).T]

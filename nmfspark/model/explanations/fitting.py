@@ -126,10 +126,7 @@ def _baseline(model: Model, embedding: Array, shares: Array) -> Array:
 
 def _segment_sums(model: Model, partition: Iterator[PackedBlock]) -> Arrays:
     segments = model.require_explanations().segments
-    blocks = (
-        RawBlock(packed.unpacked(), packed.complete, absent=model.absent, weights=packed.weights)
-        for packed in partition
-    )
+    blocks = (packed.as_rows(model.absent) for packed in partition)
     return sum_arrays(
         segments.sums(rows, segments.top_factors(score_rows(model, rows).embedding), rows.weights)
         for rows in blocks

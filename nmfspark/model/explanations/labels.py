@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from nmfspark.blocks.matrix import Array, Arrays
 from nmfspark.data.arrow import as_floats, as_text
-from nmfspark.data.inference import is_number
+from nmfspark.data.labels import may_be_quantity
 from nmfspark.model.explanations.segments import ratio
 
 MAX_LABEL_VALUES = 30
@@ -28,7 +28,7 @@ def label_sums(label: pa.Array, top_factors: Array, k: int, weights: Array | Non
     label, segments = label.filter(pa.array(known)), top_factors[known] - 1
     weights = np.ones(len(segments)) if weights is None else weights[known]
     sums = {_KNOWN: np.bincount(segments, weights, k)}
-    if is_number(label.type) and not pa.types.is_boolean(label.type):
+    if may_be_quantity(label.type):
         sums[_TOTAL] = np.bincount(segments, weights * as_floats(label), k)
     encoded = pc.dictionary_encode(label)
     if len(encoded.dictionary) > MAX_LABEL_VALUES:

@@ -15,6 +15,7 @@ from nmfspark.blocks.block import tile_rows
 from nmfspark.blocks.matrix import Array, dense, reciprocal, row_energy
 from nmfspark.data.layout import FeatureLayout, RawBlock
 from nmfspark.data.moments import Moments
+from nmfspark.data.scaling import shared_deviations
 
 _AXES = 10
 _CLIP = 4.5  # deviations
@@ -36,10 +37,7 @@ class Projection:
     def fit(
         layout: FeatureLayout, moments: Moments, constant: Array, sample: Array, weights: Array
     ) -> Projection:
-        variance = np.where(constant, 0, moments.variance)
-        for _, span in layout.categories:  # a category weighs as much as one number
-            variance[span] = variance[span].sum()
-        gain = reciprocal(np.sqrt(variance))
+        gain = reciprocal(shared_deviations(moments, constant, layout))
         z = np.nan_to_num((sample - moments.mean) * gain)
         ends = np.abs(np.array([moments.lowest, moments.highest]) - moments.mean) * gain
         limit = _limits(z, np.fmax(ends.max(axis=0), np.abs(z).max(axis=0)))

@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from nmfspark.blocks.matrix import Array, Arrays, Matrix, cells_of, with_cells, with_data
+from nmfspark.blocks.matrix import Array, Arrays, Matrix, cells_of, per_cell, with_cells, with_data
 from nmfspark.data.layout import RawBlock
 from nmfspark.data.moments import Raw
 
-ROWS = "segments.rows"
-_TOTALS, _MISSING, _PRESENT = "segments.totals", "segments.missing", "segments.present"
+_ROWS, _TOTALS = "segments.rows", "segments.totals"
+_MISSING, _PRESENT = "segments.missing", "segments.present"
 _MAX_FEATURES = 20_000
 _MAX_CELLS = 1_000_000  # k × features: each task returns this many sums, and the model keeps them
 
@@ -75,7 +75,7 @@ class Segments:
         totals = partial(_segment_totals, top_factors - 1, weights, k)
         values: Raw = rows.values if len(self.features) == width else rows.values[:, self.features]
         sizes = np.bincount(top_factors - 1, weights, k)
-        sums = {ROWS: sizes}
+        sums = {_ROWS: sizes}
         if self.by_presence:
             sums[_PRESENT] = totals(values > 0)
         if not rows.complete:
@@ -88,7 +88,7 @@ class Segments:
         return sums | {_TOTALS: totals(values)}
 
     def with_sums(self, sums: Arrays) -> Segments:
-        rows, totals = sums[ROWS], sums[_TOTALS]
+        rows, totals = sums[_ROWS], sums[_TOTALS]
         observed = rows[:, None] - sums.get(_MISSING, np.zeros(totals.shape))
         observed[observed < 1e-9 * rows[:, None]] = 0  # what rounding leaves of weighted counts
         overall = ratio(totals.sum(axis=0), observed.sum(axis=0))
@@ -107,7 +107,7 @@ def _segment_totals(segments: Array, weights: Array, k: int, cells: Raw) -> Arra
         members = np.zeros((k, count))
         members[segments, np.arange(count)] = weights
         return np.asarray(members @ cells)
-    rows = np.repeat(np.arange(count), np.diff(cells.indptr))
+    rows = per_cell(cells, np.arange(count))
     places = segments[rows].astype(np.int64) * width + cells.indices
     totals = np.bincount(places, weights[rows] * cells.data, k * width)
     return totals.reshape(k, width).astype(np.float64)  # with no cells, bincount gives integers

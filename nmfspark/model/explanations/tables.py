@@ -24,7 +24,7 @@ def factor_table(model: Model) -> pd.DataFrame:
 
     index = factor_names(model.k)
     columns = {
-        "name": [given or own for given, own in zip(model.names or index, index)],
+        "name": [given or own for given, own in zip(model.given_names, index)],
         "description": descriptions(model),
         "share": model.require_explanations().segments.shares,
         "stability": np.nan if model.stabilities is None else model.stabilities,

@@ -15,10 +15,10 @@ from pyspark.sql.types import StructType
 
 from nmfspark.blocks.codec import arrays_to_bytes, table_to_bytes
 from nmfspark.blocks.matrix import Arrays
-from nmfspark.blocks.partitions import Merge
+from nmfspark.blocks.partitions import Merge, non_empty
 from nmfspark.spark.engine.block_rows import ROW_SCHEMA, StoredBlock, block_row, stored_blocks_of
 from nmfspark.spark.engine.checksum import Tally
-from nmfspark.spark.engine.merging import SUMMARY_SCHEMA, collect_merged, non_empty, summary_row
+from nmfspark.spark.engine.merging import SUMMARY_SCHEMA, collect_merged, summary_row
 from nmfspark.spark.engine.storage import BlockStorage, DataFrameStorage, Staging, open_storage
 from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.spark.runtime.failures import plain_errors

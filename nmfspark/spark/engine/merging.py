@@ -1,16 +1,14 @@
 """Bring the summaries of a pass to the driver, merged on executors first when they are many."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
-from itertools import chain
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from nmfspark.blocks.codec import arrays_from_bytes, arrays_to_bytes, as_cell
 from nmfspark.blocks.matrix import Arrays
-from nmfspark.blocks.partitions import Item, Merge
+from nmfspark.blocks.partitions import Merge, non_empty
 from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.spark.runtime.frames import collect_binary, map_in_arrow
 from nmfspark.spark.runtime.worker import partition_number
@@ -43,10 +41,3 @@ def _merge_group(merge: Merge, batches: Batches) -> Batches:
     cells = (cell.as_buffer() for batch in batches for cell in batch.column("summary"))
     if parts := non_empty(map(arrays_from_bytes, cells)):
         yield summary_row(merge(parts))
-
-
-def non_empty(items: Iterator[Item]) -> Iterator[Item] | None:
-    """The same items, or None if there are none: partitions may be empty."""
-    for first in items:
-        return chain([first], items)
-    return None

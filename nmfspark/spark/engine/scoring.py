@@ -80,8 +80,7 @@ class Scores:
             for stored in stored_blocks_of(rows):
                 yield from pa.table(columns(stored), names).to_batches()
 
-        size = 4 * self.cached.rows * (self.model.k + len(self.keys))
-        return ArrowRows(self.cached.source().then(batches), T.StructType(fields), size)
+        return ArrowRows(self.cached.source().then(batches), T.StructType(fields), self.cached.rows)
 
 
 def errors_of(stored: StoredBlock) -> pa.Array:
@@ -120,7 +119,7 @@ def score_blocks(
         for stored in stored_blocks:
             block = PackedBlock.from_arrays(stored.arrays)
             weights = None if block.weights is None else block.weights * gain
-            rows = RawBlock(block.unpacked(), block.complete, absent=model.absent, weights=weights)
+            rows = replace(block.as_rows(model.absent), weights=weights)
             arrays, sums = _score(model, reasons, rows)
             key_columns = key_columns_of(stored, numbered)
             if model.explanations:

@@ -52,10 +52,10 @@ class ArrowRows:
 
     source: BatchSource
     schema: StructType
-    size: int  # about how many bytes
+    count: int
 
     def frame(self) -> DataFrame:
-        if not self.size:
+        if not self.count:
             return self.source.frame.sparkSession.createDataFrame([], self.schema)
         return self.source.map(iter, self.schema)
 

@@ -48,7 +48,6 @@ def read_source(
     csv: CsvOptions = _ALL_DETECTED,
     verbatim: Callable[[str], bool] = lambda name: False,
     is_text: Callable[[str], bool] = lambda name: False,
-    version: int | None = None,
 ) -> Source:
     """Open a table, a view, a file, a folder or a glob.
 
@@ -59,34 +58,28 @@ def read_source(
     where = Location.parse(location, bare_is_table=True)
     try:
         if not where.is_path:
-            source = _read_table(spark, where, version)
-        elif (csv.format or "").lower() == "delta" or is_delta(spark, where):
+            return _read_table(spark, where)
+        if (csv.format or "").lower() == "delta" or is_delta(spark, where):
             require_delta(spark)
-            source = _read_delta(spark, where, version)
-        else:
-            files = FileSet(spark, where, list_files(spark, where), verbatim, is_text)
-            source = _read_files(files, csv)
+            return _read_delta(spark, where)
+        return _read_files(FileSet(spark, where, list_files(spark, where), verbatim, is_text), csv)
     except SPARK_ERRORS as error:
         raise _unreadable(where, error) from None  # the original may quote credentials
-    if version is not None and source.version is None:
-        raise InputError(f"{where} is not a Delta table, so it has no version {version}.")
-    return source
 
 
-def _read_delta(spark: SparkSession, where: Location, version: int | None) -> Source:
+def _read_delta(spark: SparkSession, where: Location) -> Source:
     detail = spark.sql(f"DESCRIBE DETAIL {where.sql}").collect()[0].asDict()
     table_id = detail["id"]
-    if version is None:
-        version = spark.sql(f"DESCRIBE HISTORY {where.sql} LIMIT 1").collect()[0]["version"]
+    version = spark.sql(f"DESCRIBE HISTORY {where.sql} LIMIT 1").collect()[0]["version"]
     reader = spark.read.format("delta").option("versionAsOf", version)
     frame = reader.load(where.text) if where.is_path else reader.table(where.sql)
-    frame.schema  # noqa: B018 - Spark Connect reports a missing version only now
+    frame.schema  # noqa: B018 - Spark Connect reports a refusal only now
     if where.is_path:
         PATH_SOURCES[frame] = PathSource(detail["location"], detail["partitionColumns"], detail)
     return Source(frame, str(where), "delta", version, table_id, f"{table_id}@{version}")
 
 
-def _read_table(spark: SparkSession, where: Location, version: int | None) -> Source:
+def _read_table(spark: SparkSession, where: Location) -> Source:
     try:
         described = spark.sql(f"DESCRIBE TABLE EXTENDED {where.sql}").collect()
     except AnalysisException as error:
@@ -96,10 +89,10 @@ def _read_table(spark: SparkSession, where: Location, version: int | None) -> So
     details = {row[0]: row[1] for row in described}
     if details.get("Provider", "").lower() == "delta" and "VIEW" not in details.get("Type", ""):
         try:
-            return _read_delta(spark, where, version)
+            return _read_delta(spark, where)
         except SPARK_ERRORS as error:
             # Unity Catalog has no history or time travel under a row filter or a column mask.
-            if version is not None or not _ACCESS_POLICY.search(str(error)):
+            if not _ACCESS_POLICY.search(str(error)):
                 raise
     return Source(spark.table(where.sql), str(where), "table")
 

@@ -16,9 +16,9 @@ from nmfspark.spark.sources.csv.options import CsvOptions
 from nmfspark.spark.sources.source import read_source
 
 
-def read(spark, path, version=None, **options):
+def read(spark, path, **options):
     chosen = CsvOptions(**options)
-    return read_source(spark, str(path), csv=chosen, verbatim="id".__eq__, version=version)
+    return read_source(spark, str(path), csv=chosen, verbatim="id".__eq__)
 
 
 def rows(source):
@@ -38,11 +38,9 @@ def test_delta_is_pinned_by_path_and_by_name(spark, tmp_path):
     spark.range(1).write.format("delta").mode("overwrite").save(str(tmp_path))
     newer = read(spark, tmp_path)
 
-    assert rows(by_path) == rows(by_name) == rows(read(spark, tmp_path, 0)) == [(0,), (1,)]
+    assert rows(by_path) == rows(by_name) == [(0,), (1,)]
     assert (by_name.version, newer.version, newer.table_id) == (0, 1, by_name.table_id)
     assert by_path.fingerprint == by_name.fingerprint != newer.fingerprint
-    with pytest.raises(InputError, match="version 9"):
-        read(spark, tmp_path, 9)
     with pytest.raises(InputError, match="deleted rows"):
         read(spark, tmp_path / "*.parquet")
     with pytest.raises(InputError, match="Did you mean 'pinned_source'"):

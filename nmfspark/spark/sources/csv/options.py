@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nmfspark.errors import InputError, unknown_name
-from nmfspark.options import option, options_of
+from nmfspark.options import flag, option, options_of
 
 FORMATS = ("delta", "parquet", "orc", "json", "jsonl", "ndjson", "csv", "tsv")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -19,7 +19,7 @@ class CsvOptions:
 
     def __post_init__(self) -> None:
         for name, declared in options_of(CsvOptions).items():
-            declared.checked(getattr(self, name), "--" + name.replace("_", "-"))
+            declared.checked(getattr(self, name), flag(name))
         if self.format and self.format.lower() not in FORMATS:
             raise unknown_name("--format", self.format, FORMATS)
         mark = SEPARATOR_NAMES.get(self.separator or "", self.separator)
