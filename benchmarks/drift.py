@@ -79,6 +79,7 @@ class Nights:
         rows = self.model.layout.read(pa.RecordBatch.from_pandas(table))
         scored = score_rows(self.model, rows, errors=True, sums=True, explain=True)
         scores = {"embedding": scored.embedding, "error": scored.errors}
+        scores["top_factor"] = scored.top_factors
         return scored.sums | drift_sums(self.model, rows, scores), rows.quality_counts
 
 

@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import duckdb
 import pyarrow.parquet as pq
@@ -9,6 +8,7 @@ import nmfspark
 from nmfspark.cli import main
 from nmfspark.workflows.export import training_table
 from tests.sql import cases
+from tests.workflows.run_rows import run_row
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ from tests.sql import cases
 )
 def test_the_default_table_follows_the_input(source, version, dialect, expected):
     settings = json.dumps({"input": source})
-    run = SimpleNamespace(source=source, source_version=version, settings=settings)
+    run = run_row(source=source, source_version=version, settings=settings)
     assert training_table(run, dialect) == expected
 
 

@@ -18,6 +18,7 @@ from nmfspark.model.explanations.fitting import explained, with_distributions
 from nmfspark.model.fitting import fit_model
 from nmfspark.model.scoring import score_rows
 from nmfspark.model.settings import FitSettings
+from nmfspark.spark.engine.explanations import explanation_arrays
 from nmfspark.workflows.gate import objections
 from tests.tables import planted
 
@@ -68,6 +69,7 @@ class Gate:
         with np.errstate(over="ignore"):
             scores = {"embedding": scored.embedding.astype(np.float32)}
             scores |= {} if scored.errors is None else {"error": scored.errors.astype(np.float32)}
+        scores |= explanation_arrays(scored)
         sums = sum_arrays([scored.sums, drift_sums(self.model, raw, scores)])
         profile = Profile.from_sums(self.model, len(rows), sums, Counter(raw.quality_counts))
         return profile, sums, scored.errors

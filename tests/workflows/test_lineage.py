@@ -7,6 +7,7 @@ from nmfspark.data.layout import FeatureLayout
 from nmfspark.workflows.identity import settings_text
 from nmfspark.workflows.lineage import find_parent
 from nmfspark.workflows.settings import TrainSettings
+from tests.workflows.run_rows import run_row
 
 
 def layout(columns):
@@ -16,7 +17,7 @@ def layout(columns):
 def parent_of(runs, columns="abcd", in_use=(), **given):
     """`runs` maps each earlier run, oldest first and with the features a to d, to its settings."""
     rows = [
-        SimpleNamespace(
+        run_row(
             run_id=name,
             lineage=name,
             finished_at=order,

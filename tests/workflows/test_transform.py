@@ -1,5 +1,4 @@
 import logging
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from nmfspark import InputError, load_estimator
 from nmfspark.workflows.settings import TransformSettings
 from nmfspark.workflows.transform import _with_shape_of
 from tests.tables import QUICK, as_frame, planted, read_delta, with_ids
+from tests.workflows.run_rows import run_row
 
 
 def table(values, first=0):
@@ -123,7 +123,7 @@ def test_an_id_cannot_take_the_name_of_a_column_of_the_output(spark, night, tmp_
 
 
 def test_long_form_defaults_to_the_runs_even_if_the_id_is_given():
-    run = SimpleNamespace(id_columns=["doc"], settings='{"long": ["doc", "term", "n"]}')
+    run = run_row(ids='["doc"]', settings='{"long": ["doc", "term", "n"]}')
     given = TransformSettings(store="s", output="o", id=("page",))
     assert _with_shape_of(run, given).long == ("page", "term", "n")
 

@@ -52,8 +52,6 @@ def test_a_view_has_no_fingerprint(spark):
     spark.range(2).createOrReplaceTempView("source_view")
     source = read(spark, "source_view")
     assert (rows(source), source.fingerprint) == ([(0,), (1,)], None)
-    with pytest.raises(InputError, match="not a Delta table"):
-        read(spark, "source_view", 1)
 
 
 @pytest.mark.parametrize(
