@@ -5,6 +5,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pyarrow as pa
 import pytest
@@ -43,20 +44,23 @@ def test_a_million_terms_take_under_1_gib_a_task_and_2_on_the_driver(spark):
     assert peaks[0] < 2048 and peaks[1] < 1024
 
 
-def test_large_results_arrive_whole_from_a_small_heap(tmp_path):
-    """Pickled, as by `DataFrame.collect`, these exhaust the heap, and some silently go missing."""
-
-    def cells(batches):
-        for _ in batches:
-            yield pa.record_batch([[b"\xff" * (50 << 20)]], ["cell"])
+def test_a_result_that_exhausts_the_heap_is_whole_or_an_error(tmp_path):
+    """From about 80 MB a cell, `DataFrame.collect` silently gives no rows."""
 
     def work(spark):
-        rows = collect(spark.range(0, 2, 1, 2).mapInArrow(cells, "cell binary"))
-        return [len(cell) for (cell,) in rows]
+        def cells(batches):
+            return (pa.record_batch([[np.random.bytes(megabytes << 20)]], ["c"]) for _ in batches)
 
-    settings = {"spark.master": "local[1]", "spark.driver.memory": "500m"}
+        for megabytes in range(60, 400, 20):
+            try:
+                rows = collect(spark.range(0, 2, 1, 2).mapInArrow(cells, "c binary"))
+            except Exception:
+                return megabytes
+            assert [len(cell) for (cell,) in rows] == [megabytes << 20] * 2
+
+    settings = {"spark.master": "local[2]", "spark.driver.memory": "1g"}
     driver = Driver(sys.executable, tmp_path, partial(spark_session, "small", settings=settings))
     try:
-        assert driver(work) == [50 << 20] * 2
+        assert driver(work) > 60
     finally:
         driver.kill()

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -61,3 +62,30 @@ def test_the_next_job_removes_the_rows_of_a_killed_one(source, tmp_path):
     (next_job := tmp_path / "scratch/spark-next/userFiles-next").mkdir(parents=True)
     with scratch_folder(next_job):
         assert not any(tmp_path.glob(ROWS))
+
+
+_ENDLESS_TASK = """
+import pathlib, threading
+from nmfspark.spark.runtime.frames import collect
+from nmfspark.spark.runtime.session import spark_session
+
+def hang(batches):
+    pathlib.Path("started").touch()
+    threading.Event().wait()
+
+with spark_session("endless") as spark:
+    collect(spark.range(0, 1, 1, 1).mapInArrow(hang, "id long"))
+"""
+
+
+def test_an_interrupt_does_not_wait_for_the_running_tasks(tmp_path):
+    environment = environment_for(sys.executable, PYTHONPATH=ROOT, SPARK_SUBMIT_OPTS=QUICK_JVM)
+    command = [sys.executable, "-c", _ENDLESS_TASK]
+    job = subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE)
+    try:
+        while not (tmp_path / "started").exists() and job.poll() is None:
+            time.sleep(0.1)
+        job.send_signal(signal.SIGINT)
+        assert b"KeyboardInterrupt" in job.communicate(timeout=PATIENCE)[1]
+    finally:
+        job.kill()

@@ -18,7 +18,7 @@ from nmfspark.blocks.matrix import Arrays
 from nmfspark.blocks.partitions import Merge, non_empty
 from nmfspark.spark.engine.block_rows import ROW_SCHEMA, StoredBlock, block_row, stored_blocks_of
 from nmfspark.spark.engine.checksum import Tally
-from nmfspark.spark.engine.merging import SUMMARY_SCHEMA, collect_merged, summary_row
+from nmfspark.spark.engine.merging import summary_row
 from nmfspark.spark.engine.storage import BlockStorage, DataFrameStorage, Staging, open_storage
 from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.spark.runtime.failures import plain_errors
@@ -85,9 +85,8 @@ class CachedBlocks:
         self,
         function: Callable[[Iterator[StoredBlock]], Batches],
         schema: StructType | str,
-        key_columns: bool = True,
     ) -> DataFrame:
-        return self.source(key_columns).map(lambda rows: function(stored_blocks_of(rows)), schema)
+        return self.source().map(lambda rows: function(stored_blocks_of(rows)), schema)
 
     def collect(
         self, function: Callable[[Iterator[StoredBlock]], Batches], schema: str
@@ -141,11 +140,11 @@ class CachedBlocks:
                     summary = summarise(counted(some))
                 yield summary_row(summary | {_CHECK: np.array(Tally.of(tallies))})
 
+        summaries = self.source(key_columns=False).then(
+            lambda rows: summarise_partition(stored_blocks_of(rows))
+        )
         with self.tuned():
-            summaries = self.map(summarise_partition, SUMMARY_SCHEMA, key_columns=False)
-            total = collect_merged(
-                summaries, _with_check(merge), self.storage.tasks, self.summary_bytes
-            )
+            total = self.storage.merged(summaries, _with_check(merge), self.summary_bytes)
         self.tally.require_same(Tally.of([total.pop(_CHECK, Tally())]))
         self.summary_bytes = max(self.summary_bytes, sum(a.nbytes for a in total.values()))
         return total

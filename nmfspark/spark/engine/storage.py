@@ -27,7 +27,7 @@ from nmfspark.locations import Location
 from nmfspark.spark.engine.block_rows import ROW_SCHEMA, read_row, write_rows
 from nmfspark.spark.engine.checksum import Tally
 from nmfspark.spark.engine.executor_files import ExecutorFiles
-from nmfspark.spark.engine.merging import collect_merged
+from nmfspark.spark.engine.merging import SUMMARY_SCHEMA, collect_merged
 from nmfspark.spark.engine.scratch import scratch_folder
 from nmfspark.spark.runtime.arrow_types import Batches
 from nmfspark.spark.runtime.frames import BatchSource, collect, map_in_arrow
@@ -42,10 +42,11 @@ BLOCKS_PER_FILE = 4  # Parquet holds a row group on the heap, and its writer cou
 class BlockStorage(Protocol):
     row_counts: dict[int, int]  # by partition of the scan
 
-    @property
-    def tasks(self) -> int: ...
+    def summary(self, merge: Merge, summary_bytes: int) -> Arrays:
+        """That of the scan."""
 
-    def summary(self, merge: Merge, summary_bytes: int) -> Arrays: ...
+    def merged(self, summaries: BatchSource, merge: Merge, summary_bytes: int) -> Arrays:
+        """Run a pass, whose tasks give rows of SUMMARY_SCHEMA."""
 
     def source(self, columns: list[str]) -> BatchSource:
         """The rows that hold blocks. Their batches have at least `columns`."""
@@ -99,6 +100,7 @@ class LocalFileStorage:
     """On one machine, tasks memory-map each block from a file, so that none enters the JVM."""
 
     spark: SparkSession
+    folder: str
     files: list[tuple[str, int]]  # path and number of blocks, in partition order
     row_counts: dict[int, int]
 
@@ -114,15 +116,29 @@ class LocalFileStorage:
         found = sorted(collect(rows.map(write_file, schema)))
         files = [(path, blocks) for _, _, path, blocks in found]
         counts = {partition: rows for partition, rows, _, _ in found}
-        return LocalFileStorage(rows.frame.sparkSession, files, counts)
-
-    @property
-    def tasks(self) -> int:
-        return min(sum(blocks for _, blocks in self.files), os.cpu_count() or 1)
+        return LocalFileStorage(rows.frame.sparkSession, folder, files, counts)
 
     def summary(self, merge: Merge, summary_bytes: int) -> Arrays:
         last_rows = (read_row(path, blocks) for path, blocks in self.files)
         return merge(arrays_from_bytes(row.column("summary")[0].as_py()) for row in last_rows)
+
+    def merged(self, summaries: BatchSource, merge: Merge, summary_bytes: int) -> Arrays:
+        """Through files too: a wide table's gradients would not fit Spark's default heap."""
+        folder = self.folder
+
+        def saved(rows: Batches) -> Batches:
+            for row in rows:
+                path = Path(folder, uuid.uuid4().hex)
+                path.write_bytes(row["summary"][0].as_buffer())
+                yield pa.record_batch([row["partition"], [str(path)]], ["partition", "path"])
+
+        def taken(path: Path) -> Arrays:
+            summary = arrays_from_bytes(path.read_bytes())
+            path.unlink()
+            return summary
+
+        found = sorted(collect(summaries.map(saved, "partition int, path string")))
+        return merge(taken(Path(path)) for _, path in found)
 
     def source(self, columns: list[str]) -> BatchSource:
         files = self.files
@@ -151,13 +167,13 @@ class DataFrameStorage:
         last_rows = collect(frame.where(F.col("rows") == 0).select("partition", "first_row"))
         return DataFrameStorage(frame, dict(sorted(last_rows)), files)
 
-    @property
-    def tasks(self) -> int:
-        return len(self.row_counts)
-
     def summary(self, merge: Merge, summary_bytes: int) -> Arrays:
         summaries = self.frame.where(F.col("rows") == 0).select("partition", "summary")
-        return collect_merged(summaries, merge, self.tasks, summary_bytes)
+        return collect_merged(summaries, merge, len(self.row_counts), summary_bytes)
+
+    def merged(self, summaries: BatchSource, merge: Merge, summary_bytes: int) -> Arrays:
+        frame = summaries.map(iter, SUMMARY_SCHEMA)
+        return collect_merged(frame, merge, len(self.row_counts), summary_bytes)
 
     def source(self, columns: list[str]) -> BatchSource:
         rows = self.frame.where(F.col("rows") > 0)

@@ -103,7 +103,7 @@ def collect(frame: DataFrame) -> list[tuple[Any, ...]]:
     """Every row, as plain values, or an error.
 
     Where the JVM runs out of heap while it pickles them, `DataFrame.collect` returns only the rows
-    sent so far. Arrow reports that, and needs a fraction of the heap. Connect uses it already.
+    sent so far. Arrow raises an error, and needs less heap. Connect uses it already.
     """
     if is_connect(frame.sparkSession):
         return list(frame.collect())

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from pyspark.sql import SparkSession
 
 from nmfspark.errors import InputError
 from nmfspark.spark.runtime import delta_jars
+from nmfspark.spark.runtime.signals import cancelling_jobs
 
 _OLDEST_JAVA = 8 if pyspark.__version__.startswith("3.") else 17
 _CORES_OVER_CONNECT = 8
@@ -49,13 +50,11 @@ def spark_session(
     if existing is not None:
         yield existing
         return
-    on_interrupt = signal.getsignal(signal.SIGINT)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     spark = _start(app_name, catalog, dict(settings or {}))
-    # pyspark's handler calls the JVM in the middle of another call, which breaks the connection.
-    with suppress(ValueError, TypeError):  # not the main thread, or not a handler from Python
-        signal.signal(signal.SIGINT, on_interrupt)
     try:
-        yield spark
+        with cancelling_jobs(spark, handlers):
+            yield spark
     finally:
         try:
             spark.stop()
