@@ -14,6 +14,7 @@ COMPAT_TESTS ?= tests/spark tests/sql/test_on_spark.py tests/store tests/workflo
 DIST ?= dist
 WEED := build/seaweedfs/bin/weed
 CONDA ?= micromamba
+CONDA_CREATE = $(CONDA) create --yes --quiet --override-channels --channel conda-forge --prefix
 DEMO_TABLE := build/demo/breast-cancer.parquet
 
 .PHONY: reference install test test-slow test-operations test-cluster test-compat dist lint demo guides bench bench-quality bench-defaults bench-explanations bench-supervision reproduce java
@@ -33,9 +34,9 @@ test-operations: install
 test-cluster: install $(WEED)
 	@$(RUN) python -m pytest -m cluster tests/cluster
 
-test-compat: $(COMPAT_VENV)/.compat java
-	@$(subst $(BIN),$(abspath $(COMPAT_VENV))/bin,$(RUN)) python -m pytest \
-		-n 2 --dist loadfile $(COMPAT_TESTS)
+test-compat: $(COMPAT_VENV)/.compat
+	@$(subst $(BIN),$(abspath $(COMPAT_VENV))/bin,$(RUN)) \
+		JAVA_HOME="$(abspath $(COMPAT_VENV))/lib/jvm" python -m pytest -n 2 --dist loadfile $(COMPAT_TESTS)
 
 # A wheel is a zip, but --py-files goes by the name.
 dist: $(INSTALLED)
@@ -83,23 +84,21 @@ reference: $(INSTALLED)
 
 java:
 	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 \
-		| grep -Eq 'version "(1[7-9]|[2-9][0-9])' || { \
-		echo "Spark needs Java 17 or later, in JAVA_HOME or else on PATH. Install it with"; \
-		echo "'apt install openjdk-17-jre-headless' or 'brew install openjdk@17'."; exit 1; } >&2
+		| grep -Eq 'version "(2[5-9]|[3-9][0-9])' || { \
+		echo "This checkout needs Java 25 or later, in JAVA_HOME or else on PATH. Install it with"; \
+		echo "'apt install openjdk-25-jre-headless' or 'brew install openjdk@25'."; exit 1; } >&2
 
 $(INSTALLED): pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null || { \
-		echo "nmfspark needs Python 3.10 or later, and '$(PYTHON)' is older or missing."; \
-		echo "Install one, and name it: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null || { \
+		echo "This checkout needs Python 3.15 or later, and '$(PYTHON)' is older or missing."; \
+		echo "Install it, and name it: make $(MAKECMDGOALS) PYTHON=python3.15"; exit 1; } >&2
 	$(PYTHON) -m venv "$(VENV)"
 	"$(BIN)/python" -m pip install --quiet --editable ".[spark,dev,umap]"
 	@touch $@
 
+# Spark 3.5 and the libraries of its time need an older Python and Java.
 $(COMPAT_VENV)/.compat: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 10), (3, 11)])' || { \
-		echo "pandas 1.5.3 has wheels only up to Python 3.11. Name 3.10 or 3.11:"; \
-		echo "make test-compat PYTHON=python3.11"; exit 1; } >&2
-	$(PYTHON) -m venv "$(COMPAT_VENV)"
+	$(CONDA_CREATE) "$(abspath $(COMPAT_VENV))" python=3.11 pip openjdk=17
 	"$(COMPAT_VENV)/bin/python" -m pip install --quiet --editable ".[compat]"
 	@touch $@
 
@@ -109,8 +108,7 @@ $(VENV)/.torch $(VENV)/.implicit: $(VENV)/.%: $(INSTALLED)
 
 # The S3 server for the cluster's tests and benchmarks
 $(WEED):
-	$(CONDA) create --yes --quiet --prefix "$(abspath build/seaweedfs)" \
-		--override-channels --channel conda-forge seaweedfs=4.18
+	$(CONDA_CREATE) "$(abspath build/seaweedfs)" seaweedfs=4.18
 
 $(DEMO_TABLE): jobs/demo_data.py | $(INSTALLED)
 	@$(RUN) python jobs/demo_data.py $@

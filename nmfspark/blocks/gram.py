@@ -20,18 +20,19 @@ def moment_sums(block: Block, exact: bool = True) -> Arrays:
     values = as_float64(block.values) if exact else block.values
     weights = np.ones(len(block)) if block.weights is None else block.weights
     weights = weights.astype(values.dtype, copy=False)
+    total = np.asarray(weights.sum())
     if not isinstance(values, SparseRows):
         rows = values if block.weights is None else values * np.sqrt(weights)[:, None]
-        return {"rows": weights.sum(), "sums": weights @ values, "products": rows.T @ rows}
+        return {"rows": total, "sums": weights @ values, "products": rows.T @ rows}
     stored, fill = values.stored, values.fill
     if not exact or stored.nnz > _DENSE_ABOVE * len(block) * block.width:
         tiles = Block(values, weights=block.weights).tiles()
         return sum_arrays(moment_sums(tile.densified(), exact) for tile in tiles)
     stored_sums = weights @ stored
-    sums = stored_sums + weights.sum() * fill
+    sums = stored_sums + total * fill
     products = dense(stored.T @ stored.multiply(weights[:, None]).tocsr())
     products += np.outer(stored_sums, fill) + np.outer(fill, sums)
-    return {"rows": weights.sum(), "sums": sums, "products": products}
+    return {"rows": total, "sums": sums, "products": products}
 
 
 def covariance_of(totals: Arrays, centred: bool = True) -> Array:

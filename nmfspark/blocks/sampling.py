@@ -234,7 +234,7 @@ def _keys(rounded: Matrix, labels: Array | None, seed: int) -> Array:
 @lru_cache(maxsize=4)
 def _hash_constants(width: int) -> tuple[Array, Array]:
     random = np.random.RandomState(0)  # the legacy stream is the same in every numpy
-    multipliers = random.randint(0, 2**64, _PROJECTIONS, np.uint64) | np.uint64(1)
+    multipliers = random.randint(0, 2**64, _PROJECTIONS, dtype=np.uint64) | np.uint64(1)
     # One byte each, since a worker keeps them between tasks.
     return random.randint(-16, 17, (width, _PROJECTIONS)).astype(np.int8), multipliers
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +25,6 @@ from nmfspark.data.moments import Moments, Raw
 from nmfspark.data.packing import PackedBlock
 
 SCALES = ("auto", "counts", "standard", "robust", "none")
-Self = TypeVar("Self", bound="Scaling")
 _ROUNDING = 4 * np.finfo(np.float64).eps  # a relative spread below this is no signal
 _SLAB_CELLS = 1 << 14
 _LARGEST_FILL = 32  # a scaled zero further out would cancel the stored float32 values
@@ -54,7 +53,7 @@ class Scaling:
     def is_linear(self) -> bool:
         return self.knee is None
 
-    def select(self: Self, columns: Array) -> Self:
+    def select(self, columns: Array) -> Self:
         """The scaling of these columns alone."""
         return replace(self, **{name: array[columns] for name, array in self.to_arrays().items()})
 

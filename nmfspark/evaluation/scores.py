@@ -158,7 +158,9 @@ class Fold:
             clusters = np.abs(dense(embedding)[is_test]).argmax(axis=1)
         else:
             train, test = self._rows(name, embedding, is_train, is_test)
-            model = scorer(name, is_train.sum(), len(np.unique(self.labels)), self.seed % 2**32)
+            model = scorer(
+                name, int(is_train.sum()), len(np.unique(self.labels)), self.seed % 2**32
+            )
             clusters = trained(name, model, train, self.labels[is_train]).predict(test)
         return clustering_scores(self.labels[is_test], clusters, match=not self.as_thesis)
 

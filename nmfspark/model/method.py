@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import StrEnum
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -32,7 +32,7 @@ class Metric(NamedTuple):
     k: int | None = None  # the k that was tried, if the figure is not about the fitted model
 
 
-class StopReason(str, Enum):
+class StopReason(StrEnum):
     """Why training ended. The values are the text that the `runs` table stores."""
 
     SOLVED = "solved directly"
@@ -42,9 +42,6 @@ class StopReason(str, Enum):
     RAN_ALL_EPOCHS = "ran every epoch on the landmarks"
     MAX_EPOCHS = "reached max_epochs"
     MAX_ITERATIONS = "reached max_iterations"
-
-    def __str__(self) -> str:
-        return self.value
 
     @property
     def limit(self) -> str | None:

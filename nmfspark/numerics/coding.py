@@ -56,7 +56,7 @@ class Coding:
         weighted = codes.T if block.weights is None else codes.T * block.weights
         energy = row_energy(values)
         return {
-            "rows": len(block) if block.weights is None else block.weights.sum(),
+            "rows": np.asarray(len(block) if block.weights is None else block.weights.sum()),
             "gram": weighted @ codes,
             "cross": weighted @ values,
             "sizes": np.abs(weighted).sum(axis=1),

@@ -213,7 +213,7 @@ class Network:
         loss = _weighted(row_energy(residual), block).sum(dtype=np.float64) / 2
         if slope is not None:
             residual *= slope
-        sums = {"loss": loss, last.weight: _weighted(hidden, block) @ residual}
+        sums: Arrays = {"loss": np.asarray(loss), last.weight: _weighted(hidden, block) @ residual}
         if last.bias:
             sums[last.bias] = _weighted(np.ones(len(block), values.dtype), block) @ residual
         return sums, _weighted(parts @ residual.T, block)

@@ -99,5 +99,5 @@ class QuasiNewton:
 
     def _named(self, vector: Array) -> Arrays:
         ends = np.cumsum([np.prod(shape) for shape in self._shapes.values()])
-        pieces = zip(self._shapes.items(), np.split(vector, ends[:-1]), strict=True)
+        pieces = zip(self._shapes.items(), np.split(vector, ends[:-1].tolist()), strict=True)
         return {name: piece.reshape(shape) for (name, shape), piece in pieces}

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import field, make_dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,6 @@ from nmfspark.sklearn.records import records_of
 from nmfspark.sklearn.variance import k_for_share
 from nmfspark.sklearn.weights import checked_weights
 
-Self = TypeVar("Self", bound="Estimator")
 _FIT = options_of(FitSettings)
 _RENAMED = {"k": "n_components", "seed": "random_state"}  # as scikit-learn spells them
 SHARED_PARAMETERS = {_RENAMED.get(name, name): declared for name, declared in _FIT.items()} | {
@@ -49,7 +48,7 @@ class Estimator(ExplainingMixin, BaseEstimator):
     categorical: Any
     random_state: Any
 
-    def fit(self: Self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the factors of X. y is read only by methods that learn from a label.
 
         A row whose `sample_weight` is 3 counts as three copies, and one of 0 is left out.

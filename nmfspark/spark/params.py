@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from pyspark.ml.param import Param, Params, TypeConverters
 
@@ -14,7 +14,6 @@ from nmfspark.model.explanations.reasons import REASON_COUNT
 from nmfspark.model.settings import FitSettings
 from nmfspark.options import Option, options_of, takes_keywords
 
-Self = TypeVar("Self", bound="BaseParams")
 _columns = partial(Option, None, kind=str, many=True, typed="Sequence[str]")
 FIT_PARAMETERS = {  # a fitted model cannot change these
     "method": Option(DEFAULT_METHOD, "The method.", str, choices=METHODS),
@@ -54,7 +53,7 @@ class BaseParams(Params):
         self.setParams(**params)
 
     @takes_keywords(PARAMETERS)
-    def setParams(self: Self, **params: Any) -> Self:
+    def setParams(self, **params: Any) -> Self:
         """Set the parameters that are given, and keep the others. None restores a default."""
         for name, value in params.items():
             if name not in PARAMETERS:
@@ -72,7 +71,7 @@ class BaseParams(Params):
         self._require_unchanged(param.name, PARAMETERS[param.name].default)
         super().clear(param)
 
-    def _set(self: Self, **params: Any) -> Self:
+    def _set(self, **params: Any) -> Self:
         for name, value in params.items():
             self._require_unchanged(name, value)
         return super()._set(**params)
@@ -100,7 +99,7 @@ def _declare(name: str, declared: Option) -> None:
     def getter(self: BaseParams) -> Any:
         return self._get(name)
 
-    def setter(self: Self, value: Any) -> Self:
+    def setter(self: BaseParams, value: Any) -> BaseParams:
         return self.setParams(**{name: value})
 
     getter.__annotations__ = {"return": declared.annotation.replace("Sequence", "list")}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
-from datetime import datetime, timezone
-from enum import Enum
+from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -44,7 +44,7 @@ _ARROW_TYPES = {
 
 
 def now() -> datetime:
-    return datetime.now(timezone.utc)
+    return datetime.now(UTC)
 
 
 @dataclass(frozen=True)
@@ -102,17 +102,15 @@ class PromotionRow:
     promoted_at: datetime = field(default_factory=now)
 
 
-class Mode(str, Enum):
+class Mode(StrEnum):
     TRAINING = "training"
     FULL = "full"
     INCREMENTAL = "incremental"
-    __str__ = str.__str__
 
 
-class Status(str, Enum):
+class Status(StrEnum):
     PUBLISHED = "published"
     REFUSED = "refused"
-    __str__ = str.__str__
 
 
 @dataclass(frozen=True)

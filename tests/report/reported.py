@@ -3,7 +3,7 @@
 import base64
 import json
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -19,7 +19,7 @@ from nmfspark.model.metric_row import MetricRow
 from nmfspark.report.data import EmbeddingSample, EvaluationData, RunData, WorstRow
 from nmfspark.store.schemas import EvaluationRow, RunRow, ScoringRow, as_table
 
-NOON = datetime(2026, 3, 1, 12, tzinfo=timezone.utc)
+NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 ODD_NAMES = [
     "<script>alert(1)</script>",
     '"><img src=//example.invalid/x>',

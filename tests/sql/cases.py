@@ -71,7 +71,7 @@ def new_mixed():
 def typed_categories():
     """A table to train on, and one with the same categories in other types, and some new ones."""
     times = [datetime.datetime(2024, 1, 1), datetime.datetime(2024, 1, 1, 9, 30), None]
-    utc = [time and time.replace(tzinfo=datetime.timezone.utc) for time in times]
+    utc = [time and time.replace(tzinfo=datetime.UTC) for time in times]
     days = [datetime.date(2024, 1, day) for day in (1, 2, 3)]
     prices = [Decimal("1.50"), Decimal("7.00"), Decimal("9.99")]
     pairs = {

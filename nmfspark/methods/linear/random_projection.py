@@ -35,7 +35,7 @@ class RandomProjection(Linear):
             entries = random.standard_normal(shape)
         else:
             density = min(1, max(data.width**-0.5, _MIN_ENTRIES / data.width))
-            entries = random.choice([-1, 1], shape) * (random.random(shape) < density)
-            entries = entries / np.sqrt(density)
+            signs = random.choice([-1, 1], shape) * (random.random(shape) < density)
+            entries = signs / np.sqrt(density)
         V = entries / np.sqrt(training.k)
         return {"V": V, "W": np.linalg.pinv(V)}

@@ -24,11 +24,12 @@ CATALOG = "org.apache.spark.sql.delta.catalog.DeltaCatalog"
 # For each Spark: the Delta to fetch by default, and the other series that are built for it.
 _DELTA_FOR_SPARK = {
     "3.5": ("3.3.3", ("3.",)),
-    "4.0": ("4.0.1", ("4.",)),
-    "4.1": ("4.4.1", ("4.1.", "4.2.", "4.3.", "4.4.")),
-    "4.2": ("4.4.1", ("4.4.",)),
+    "4.0": ("4.0.1", ("4.0.", "4.1.", "4.2.", "4.3.", "4.4.")),
+    "4.1": ("4.5.0", ("4.1.", "4.2.", "4.3.", "4.4.", "4.5.")),
+    "4.2": ("4.5.0", ("4.4.", "4.5.")),
+    "4.3": ("4.5.0", ("4.5.",)),
 }
-_NEWEST_KNOWN_DELTA = (4, 4)
+_NEWEST_KNOWN_DELTA = (4, 5)
 # Delta depends on these too, but every Spark has them: 70 MB not to fetch or ship.
 _GROUPS_IN_SPARK = (
     "com.fasterxml.jackson.core",
@@ -52,7 +53,7 @@ def coordinate(spark_version: str, scala_version: str) -> str:
         version = installed
     if not version:
         raise InputError(
-            f"No Delta Lake is known for Spark {series}. Use Spark 3.5 to 4.2, or install a "
+            f"No Delta Lake is known for Spark {series}. Use Spark 3.5 to 4.3, or install a "
             "delta-spark that is built for this one."
         )
     if version.startswith("3."):
