@@ -8,6 +8,9 @@ RUN := env -u SPARK_HOME -u PYSPARK_DRIVER_PYTHON PATH="$(BIN):$(abspath build/s
 # These two force OpenBLAS onto other kernels than the processor's own.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(RUN)
 
+# Two test processes share the cores, so idle threads must sleep rather than spin.
+SHARED := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4
+
 INSTALLED := $(VENV)/.installed
 COMPAT_VENV ?= .venv-compat
 COMPAT_TESTS ?= tests/spark tests/sql/test_on_spark.py tests/store tests/workflows tests/test_cli.py tests/test_locations.py
@@ -23,10 +26,10 @@ DEMO_TABLE := build/demo/breast-cancer.parquet
 install: $(INSTALLED) java
 
 test: install
-	@$(RUN) python -m pytest -n 2 --dist loadgroup
+	@$(RUN) $(SHARED) python -m pytest -n 2 --dist loadgroup
 
 test-slow: install
-	@$(RUN) python -m pytest -n 2 --dist loadfile -m "slow and not operations"
+	@$(RUN) $(SHARED) python -m pytest -n 2 --dist loadfile -m "slow and not operations"
 
 test-operations: install
 	@$(RUN) python -m pytest -m operations

@@ -106,7 +106,7 @@ def with_label(
     layout: FeatureLayout, y: Array, weights: Array | None, numeric: bool
 ) -> tuple[FeatureLayout, Array]:
     """The layout with y as its label, and each row's class, or number if `numeric` allows."""
-    batch = pa.record_batch([as_arrow("y", pd.Series(y), True)], [_LABEL])
+    batch = pa.record_batch([as_arrow("y", pd.Series(y, dtype=y.dtype), True)], [_LABEL])
     label = _infer_layout(_fitted(batch, weights), [], set(), _LABEL, numeric).label
     assert label is not None
     return replace(layout, label=label), label.as_labels(batch.column(0))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
@@ -47,6 +48,9 @@ def settings_for(
 def job_session(settings: StoreSettings, frame: DataFrame | None = None) -> Iterator[SparkSession]:
     with ExitStack() as stack:
         stack.enter_context(showing_log())
+        # A job exchanges only Arrow with Spark.
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
         if frame is None:
             catalog = not all(location.is_path for location in settings.locations())
             spark = stack.enter_context(spark_session("nmfspark", catalog=catalog))

@@ -113,7 +113,7 @@ def test_auto_finds_a_planted_rank_under_the_default_scale(rank):
 def test_auto_gives_telco_a_few_factors_that_replicate(data_dir):
     table = pd.read_csv(data_dir / "telco-churn.csv", na_values=" ")
     table = table.drop(columns=["customerID", "Churn"])
-    text = list(table.select_dtypes("object"))
+    text = list(table.select_dtypes(exclude="number"))
     fitted = N2MFN2("auto", categorical=text, stability=True).fit(table)
     assert 4 <= fitted.n_components_ <= 13
     assert fitted.factors_["stability"].median() > 0.9

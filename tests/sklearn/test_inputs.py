@@ -95,7 +95,9 @@ def test_fixed_size_lists_are_arrays():
 def test_any_value_can_be_a_category_or_a_class(values, names, dtype):
     def table(pair, dtype):
         column = pd.Series([None, *(pair[group] for group in GROUP[1:])], dtype=object)
-        return TABLE.assign(shop=column.astype(dtype))
+        if dtype == "category":  # astype would take the values for UTF-8 text
+            column = pd.Categorical.from_codes([-1, *GROUP[1:]], pd.Index(pair, dtype=object))
+        return TABLE.assign(shop=column)
 
     given, text = table(values, dtype), table(names, object)
     fitted = PCA(2, categorical=["shop"]).fit(given)

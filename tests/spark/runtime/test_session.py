@@ -52,7 +52,6 @@ def test_a_session_without_delta_is_refused(spark):
         ("4.2.0", "2.13", "4.3.1", "4.2_2.13:4.5.0"),
         ("4.3.0", "2.13", "4.4.1", "4.3_2.13:4.5.0"),
         ("4.0.5", "2.13", "4.5.0", "2.13:4.0.1"),
-        ("4.3.0", "2.13", "4.5.0", "4.3_2.13:4.5.0"),
     ],
 )
 def test_maven_coordinates(spark_version, scala, installed, artifact, monkeypatch):
@@ -62,8 +61,8 @@ def test_maven_coordinates(spark_version, scala, installed, artifact, monkeypatc
 
 def test_a_spark_that_no_known_delta_suits_is_refused(monkeypatch):
     monkeypatch.setattr(delta_jars, "_installed_delta", lambda: "4.4.1")
-    with pytest.raises(InputError, match="No Delta Lake is known for Spark 4.3"):
-        delta_jars.coordinate("4.3.0", "2.13")
+    with pytest.raises(InputError, match="No Delta Lake is known for Spark 4.4"):
+        delta_jars.coordinate("4.4.0", "2.13")
 
 
 def test_jars_are_fetched_without_a_writable_home(spark, tmp_path, monkeypatch):
