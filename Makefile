@@ -39,7 +39,8 @@ test-cluster: install $(WEED)
 
 test-compat: $(COMPAT_VENV)/.compat
 	@$(subst $(BIN),$(abspath $(COMPAT_VENV))/bin,$(RUN)) \
-		JAVA_HOME="$(abspath $(COMPAT_VENV))/lib/jvm" python -m pytest -n 2 --dist loadfile $(COMPAT_TESTS)
+		JAVA_HOME="$(abspath $(COMPAT_VENV))/lib/jvm" python -m pytest -n 2 --dist loadfile \
+		-m "compat or not (slow or operations or cluster)" $(COMPAT_TESTS)
 
 # A wheel is a zip, but --py-files goes by the name.
 dist: $(INSTALLED)

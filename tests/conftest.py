@@ -21,13 +21,13 @@ settings.load_profile("repeatable")
 def pytest_collection_modifyitems(items):
     """One process has the Spark session, while another runs the tests that need no JVM.
 
-    umap's tests share a process too, since numba compiles it anew in each.
+    umap's tests are slow, since numba takes a minute to compile it.
     """
     for item in items:
         if "spark" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("spark"))
         elif "umap" in item.name:
-            item.add_marker(pytest.mark.xdist_group("umap"))
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

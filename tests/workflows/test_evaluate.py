@@ -173,6 +173,8 @@ def test_bad_input_is_refused_before_anything_is_written(spark, tmp_path, given,
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
+@pytest.mark.compat
 def test_k_auto_stores_its_curve_and_a_refit_keeps_its_parent_only_at_the_same_k(spark, tmp_path):
     def train(values):
         frame = as_frame(spark, with_ids(values))

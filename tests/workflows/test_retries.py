@@ -33,6 +33,8 @@ def dying(monkeypatch, owner, name, when):
     monkeypatch.setattr(owner, name, method)
 
 
+@pytest.mark.slow
+@pytest.mark.compat
 def test_a_job_that_keeps_dying_resumes_and_leaves_one_copy(spark, tmp_path, monkeypatch):
     source = str(tmp_path / "source")
     as_frame(spark, with_ids(VALUES)).write.format("delta").save(source)
@@ -88,6 +90,8 @@ def test_a_finished_run_does_not_stand_for_other_rows_of_the_same_snapshot(spark
         nmfspark.train(tmp_path / "t.parquet", **job)
 
 
+@pytest.mark.slow
+@pytest.mark.compat
 def test_two_jobs_refit_promote_and_prune(spark, tmp_path, monkeypatch):
     def train(run_id, values=VALUES, **settings):
         frame = as_frame(spark, with_ids(values))
