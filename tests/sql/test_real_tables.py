@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 def test_customers_with_categories_and_blanks(duck, data_dir):
     table = pd.read_csv(data_dir / "telco-churn.csv", na_values=" ", index_col="customerID")
     rows = pa.Table.from_pandas(table.drop(columns="Churn"), preserve_index=False)
-    text = [field.name for field in rows.schema if field.type == pa.string()]
+    text = list(table.drop(columns="Churn").select_dtypes(exclude="number"))
     cases.assert_same(duck, cases.fitted(rows, k=5, categorical=text), rows)
 
 
