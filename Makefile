@@ -13,6 +13,7 @@ SHARED := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4
 
 INSTALLED := $(VENV)/.installed
 COMPAT_VENV ?= .venv-compat
+COMPAT_JAVA_HOME ?= $(firstword $(wildcard /usr/lib/jvm/java-17-openjdk-*))
 COMPAT_TESTS ?= tests/spark tests/sql/test_on_spark.py tests/store tests/workflows tests/test_cli.py tests/test_locations.py
 DIST ?= dist
 WEED := build/seaweedfs/bin/weed
@@ -38,8 +39,11 @@ test-cluster: install $(WEED)
 	@$(RUN) python -m pytest -m cluster tests/cluster
 
 test-compat: $(COMPAT_VENV)/.compat
+	@test -x "$(COMPAT_JAVA_HOME)/bin/java" || { \
+		echo "Spark 3.5 needs Java 17: apt install openjdk-17-jre-headless, or set COMPAT_JAVA_HOME."; \
+		exit 1; } >&2
 	@$(subst $(BIN),$(abspath $(COMPAT_VENV))/bin,$(RUN)) \
-		JAVA_HOME="$(abspath $(COMPAT_VENV))/lib/jvm" python -m pytest -n 2 --dist loadfile \
+		JAVA_HOME="$(COMPAT_JAVA_HOME)" python -m pytest -n 2 --dist loadfile \
 		-m "compat or not (slow or operations or cluster)" $(COMPAT_TESTS)
 
 # A wheel is a zip, but --py-files goes by the name.
@@ -100,9 +104,9 @@ $(INSTALLED): pyproject.toml
 	"$(BIN)/python" -m pip install --quiet --editable ".[spark,dev,umap]"
 	@touch $@
 
-# Spark 3.5 and the libraries of its time need an older Python and Java.
+# Spark 3.5 and the libraries of its time need an older Python, and Java 17.
 $(COMPAT_VENV)/.compat: pyproject.toml
-	$(CONDA_CREATE) "$(abspath $(COMPAT_VENV))" python=3.11 pip openjdk=17
+	$(CONDA_CREATE) "$(abspath $(COMPAT_VENV))" python=3.11 pip
 	"$(COMPAT_VENV)/bin/python" -m pip install --quiet --editable ".[compat]"
 	@touch $@
 
