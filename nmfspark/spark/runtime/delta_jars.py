@@ -6,7 +6,8 @@ import logging
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -91,11 +92,23 @@ def jars_of(jvm: Any, conf: pyspark.SparkConf, package: str) -> list[str]:
     with suppress(OSError, ValueError):
         if (jars := json.loads(listing.read_text())) and all(map(os.path.isfile, jars)):
             return list(jars)
-    jars = _resolve(jvm, conf, package)
+    with _alone_in(listing.parent):
+        jars = _resolve(jvm, conf, package)
     with suppress(OSError):
-        listing.parent.mkdir(parents=True, exist_ok=True)
         listing.write_text(json.dumps(jars))
     return list(jars)
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Wait for other jobs: Ivy does not lock its cache, and one of two that fill it will fail."""
+    with ExitStack() as stack:
+        with suppress(OSError, ImportError):  # a home that cannot be written, or Windows
+            folder.mkdir(parents=True, exist_ok=True)
+            import fcntl
+
+            fcntl.flock(stack.enter_context(open(folder / "lock", "w")), fcntl.LOCK_EX)
+        yield
 
 
 def _resolve(jvm: Any, conf: pyspark.SparkConf, package: str) -> list[str]:

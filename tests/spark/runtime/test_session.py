@@ -1,6 +1,8 @@
 import subprocess
 import sys
+import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -97,3 +99,20 @@ def test_missing_or_old_java_gives_the_remedy(tmp_path, monkeypatch):
     java.chmod(0o755)
     with pytest.raises(InputError, match="Java 7 is too old"):
         require_java()
+
+
+def test_jobs_that_start_together_fetch_one_at_a_time(tmp_path, monkeypatch):
+    fetching, seen = [], []
+
+    def resolve(*_):
+        fetching.append(1)
+        time.sleep(0.05)
+        seen.append(len(fetching))
+        fetching.pop()
+        return []
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(delta_jars, "_resolve", resolve)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda package: delta_jars.jars_of(None, None, package), "abc"))
+    assert seen == [1, 1, 1]
