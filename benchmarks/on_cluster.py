@@ -41,8 +41,8 @@ def _measure() -> None:
     with cluster.running(emptied("platform")) as platform:
         with platform.session() as spark:
             seconds, peaks = {}, {}
-            # The first of two jobs warms the session, for ours and for the peer.
-            for (rows, path), goal, runs in zip(paths.items(), (1.5, 2), (2, 1)):
+            # Two of the first three jobs warm the session, for ours and for the peer.
+            for (rows, path), goal, runs in zip(paths.items(), (1.5, 2), (3, 1)):
                 tables[rows] = uri = platform.upload(spark, path)
                 for run in range(runs):
                     places = {"store": f"{uri}-store-{run}", "output": f"{uri}-output-{run}"}
