@@ -83,6 +83,7 @@ def _train_over_connect(settings, sources):
     messages, handler = [], logging.Handler()
     handler.emit = lambda record: messages.append(record.getMessage())
     logging.getLogger("nmfspark").addHandler(handler)
+    logging.getLogger("nmfspark").setLevel(logging.INFO)
     with servers.connect_session(settings | {"spark.master": "local[2]"}):
         for source in sources:
             places = {"store": f"{source}-store", "output": f"{source}-output"}
