@@ -1,6 +1,7 @@
 """Jobs on two workers, with the source, the store and the output on S3."""
 
 import logging
+import os
 
 import numpy as np
 import pytest
@@ -79,7 +80,8 @@ def test_an_executor_that_dies_with_its_blocks_loses_nothing(workers, folder, tm
     assert cosines(calm.components, shaken.components).min() > 1 - 1e-9
 
 
-def _train_over_connect(settings, sources):
+def _train_over_connect(settings, sources, environment):
+    os.environ.update(environment)
     messages, handler = [], logging.Handler()
     handler.emit = lambda record: messages.append(record.getMessage())
     logging.getLogger("nmfspark").addHandler(handler)
@@ -91,11 +93,20 @@ def _train_over_connect(settings, sources):
     return [message for message in messages if message.startswith("Reading")]
 
 
+def test_keys_that_connect_withholds_leave_the_reading_to_spark(workers, platform, folder):
+    source = saved(workers, f"{folder}/plain")
+    (message,) = in_new_process(_train_over_connect, platform.settings(), [source], {})
+    assert "through Spark (only Hadoop has the means to sign in to S3)" in message
+    assert_scored(workers, f"{source}-store", f"{source}-output", np.arange(10, 3000))
+
+
 def test_a_job_over_connect_reads_s3_directly(workers, platform, folder):
     plain = saved(workers, f"{folder}/plain")
     deleted = servers.with_deletes(workers, saved(workers, f"{folder}/deleted"))
-    settings = platform.settings()
-    assert in_new_process(_train_over_connect, settings, [plain, deleted]) == [DIRECT] * 2
+    provider = "software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider"
+    settings = platform.settings() | {"spark.hadoop.fs.s3a.aws.credentials.provider": provider}
+    keys = {"AWS_ACCESS_KEY_ID": platform.access_key, "AWS_SECRET_ACCESS_KEY": platform.secret_key}
+    assert in_new_process(_train_over_connect, settings, [plain, deleted], keys) == [DIRECT] * 2
     ids = np.arange(10, 3000)
     for source, left in (plain, ids), (deleted, ids[ids % 100 > 0]):
         assert_scored(workers, f"{source}-store", f"{source}-output", left)

@@ -65,7 +65,7 @@ def test_the_next_job_removes_the_rows_of_a_killed_one(source, tmp_path):
 
 
 _ENDLESS_TASK = """
-import pathlib, threading
+import pathlib, signal, threading
 from nmfspark.spark.runtime.frames import collect
 from nmfspark.spark.runtime.session import spark_session
 
@@ -73,6 +73,7 @@ def hang(batches):
     pathlib.Path("started").touch()
     threading.Event().wait()
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
 with spark_session("endless") as spark:
     collect(spark.range(0, 1, 1, 1).mapInArrow(hang, "id long"))
 """
