@@ -105,6 +105,8 @@ def test_a_job_over_connect_reads_s3_directly(workers, platform, folder):
     deleted = servers.with_deletes(workers, saved(workers, f"{folder}/deleted"))
     provider = "software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider"
     settings = platform.settings() | {"spark.hadoop.fs.s3a.aws.credentials.provider": provider}
+    # This server shows its provider's name, which by default it withholds along with any keys.
+    settings["spark.redaction.regex"] = "(?i)secret|password|token|access[.]?key"
     keys = {"AWS_ACCESS_KEY_ID": platform.access_key, "AWS_SECRET_ACCESS_KEY": platform.secret_key}
     assert in_new_process(_train_over_connect, settings, [plain, deleted], keys) == [DIRECT] * 2
     ids = np.arange(10, 3000)
